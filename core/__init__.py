@@ -1,0 +1,1 @@
+"""The numerics of pilot design, channel estimation and kernel learning."""

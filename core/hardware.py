@@ -1,0 +1,126 @@
+"""One description of the arrays and of what they can be set to."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from core.arrays import Complex, Integers, phase, power
+from core.patterns import Patterns
+
+
+def uniform_states(bits: int) -> Complex:
+    """Return exp(2 pi j k / 2^bits), exact on the axes."""
+    states = np.exp(2j * np.pi * np.arange(2**bits) / 2**bits)
+    return np.asarray(np.where(np.arange(2**bits) * 4 % 2**bits, states, states.round() + 0))
+
+
+def nearest_states(values: Complex, states: Complex) -> Integers:
+    """Return the index of the state nearest each value."""
+    best = np.zeros(values.shape, np.int64)
+    distance = power(values - states[0])
+    for index in range(1, len(states)):
+        candidate = power(values - states[index])
+        best[candidate < distance] = index
+        distance = np.minimum(distance, candidate)
+    return best
+
+
+@dataclass(frozen=True, eq=False)
+class Hardware:
+    """The geometry and limits that every design, estimator, learner and beam obeys.
+
+    Attributes:
+        antennas: M.
+        elements: N.
+        shape: (rows, cols) of the surface, or None when unknown.
+        ris_states: each state's reflection coefficient; None for continuous phases.
+        combiner_states: unit-modulus values of a combiner entry; None for continuous phases.
+        groups: (N,) labels; elements with one label share a control line.
+        direct_path: the channel has a last column that the surface does not control.
+        phase_drift: the carrier's phase may drift across a frame.
+    """
+
+    antennas: int
+    elements: int
+    shape: tuple[int, int] | None = None
+    ris_states: Complex | None = None
+    combiner_states: Complex | None = None
+    groups: Integers | None = None
+    direct_path: bool = False
+    phase_drift: bool = False
+
+    @property
+    def columns(self) -> int:
+        """The channel's columns: N, and one more with a direct path."""
+        return self.elements + self.direct_path
+
+    @property
+    def grid(self) -> tuple[int, int, int]:
+        """Antennas, rows and columns; a surface of unknown shape counts as one row."""
+        return (self.antennas, *(self.shape or (1, self.elements)))
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the surface or the combiner has a finite set of states."""
+        return self.ris_states is not None or self.combiner_states is not None
+
+    @property
+    def pilot_energy(self) -> float:
+        """The largest squared norm of one pilot's row over the N elements."""
+        peak = 1.0 if self.ris_states is None else float(power(self.ris_states).max())
+        return self.elements * peak
+
+    @cached_property
+    def line_of(self) -> Integers:
+        """The control line of each element, counted from 0."""
+        if self.groups is None:
+            return np.arange(self.elements)
+        return np.unique(self.groups, return_inverse=True)[1]
+
+    @cached_property
+    def lines(self) -> int:
+        """The number of control lines."""
+        return int(self.line_of.max()) + 1
+
+    def sum_lines(self, values: Complex, axis: int = -1) -> Complex:
+        """Add up the elements of each control line along `axis`."""
+        if self.groups is None:
+            return values
+        order = np.argsort(self.line_of, kind="stable")
+        starts = np.searchsorted(self.line_of[order], np.arange(self.lines))
+        return np.add.reduceat(values.take(order, axis), starts, axis)
+
+    def patterns(self, antenna_values: Complex, line_values: Complex) -> Patterns:
+        """Return the allowed patterns nearest to values per antenna (Q, M) and per line."""
+        combiners = _allowed(antenna_values, self.combiner_states) / self.antennas**0.5
+        return Patterns(combiners, _allowed(line_values, self.ris_states)[:, self.line_of])
+
+    def settings(self, patterns: Patterns) -> tuple[Complex, Complex]:
+        """Return the values per antenna and per line that `patterns` turns into these."""
+        first = np.unique(self.line_of, return_index=True)[1]
+        return patterns.combiners * self.antennas**0.5, patterns.phase_shifts[:, first]
+
+    def realise(self, wanted: Patterns) -> Patterns:
+        """Return the allowed patterns nearest in phase to `wanted`."""
+        return self.patterns(phase(wanted.combiners), phase(self.sum_lines(wanted.phase_shifts)))
+
+    def draw(self, pilots: int, rng: np.random.Generator) -> Patterns:
+        """Return patterns drawn uniformly from the allowed values."""
+
+        def uniform(states: Complex | None, width: int) -> Complex:
+            if states is None:
+                return np.exp(2j * np.pi * rng.random((pilots, width)))
+            return rng.choice(states, (pilots, width))
+
+        return self.patterns(
+            uniform(self.combiner_states, self.antennas), uniform(self.ris_states, self.lines)
+        )
+
+
+def _allowed(values: Complex, states: Complex | None) -> Complex:
+    values = values.astype(np.complex128)
+    if states is not None:
+        return states[nearest_states(values, states)]
+    modulus = np.abs(values)
+    return np.asarray(np.divide(values, modulus, out=np.ones_like(values), where=modulus > 0))

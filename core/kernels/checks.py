@@ -1,0 +1,98 @@
+"""Turn a user's matrix into a covariance: repair rounding, refuse anything worse."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh
+
+from core.arrays import Complex, Real
+from core.errors import InputError
+from core.kernels.dense import DenseKernel
+
+REPAIRABLE = 1e-3
+_ROUNDING = 1e-14
+
+
+class Covariance(NamedTuple):
+    """A Hermitian positive semidefinite matrix, and its rising spectrum where that is known."""
+
+    matrix: Complex
+    values: Real | None
+    vectors: Complex | None
+
+
+def checked_covariance(
+    matrix: Complex, field: str, *, direct_every: int = 0, vectors: bool = False
+) -> Covariance:
+    """Return `matrix` made Hermitian, with negative eigenvalues set to zero.
+
+    Args:
+        matrix: (D, D), finite.
+        field: its name in errors.
+        direct_every: every entry of this ordinal is a direct path. Those are judged at their own
+            scale, as they would hide any fault in the far weaker rest.
+        vectors: find the eigenvectors too.
+
+    Raises:
+        InputError: it is zero, or off by more than `REPAIRABLE` of its largest eigenvalue.
+    """
+    if not matrix.any():
+        raise InputError(f"{field} is all zero; send the channel's covariance E[h h^H].", field)
+    if direct_every:
+        scale = _block_scale(matrix, direct_every)
+        return Covariance(checked_covariance(matrix / scale, field).matrix * scale, None, None)
+    hermitian = (matrix + matrix.conj().T) * 0.5
+    if vectors:
+        values, basis = eigh(hermitian, check_finite=False)
+    else:
+        values, basis = np.linalg.eigvalsh(hermitian), None
+    largest = float(np.abs(values).max())
+    _require_hermitian(matrix - hermitian, largest, field)
+    if values[0] < -REPAIRABLE * largest:
+        raise InputError(
+            f"{field} is indefinite: its lowest eigenvalue is {values[0] / largest:.3g} of the "
+            f"largest in size, and only down to -{REPAIRABLE:g} is repaired. "
+            "Send a covariance E[h h^H].",
+            field,
+        )
+    if values[0] < -_ROUNDING * largest:
+        if basis is None:
+            values, basis = np.linalg.eigh(hermitian)
+        negative = basis[:, values < 0]
+        hermitian -= (negative * values[values < 0]) @ negative.conj().T
+    return Covariance(hermitian, values.clip(0), basis)
+
+
+def checked_dense(matrix: Complex, antennas: int, field: str, direct: bool = False) -> DenseKernel:
+    """Return the kernel of a user's matrix; `direct` says that it covers a direct path."""
+    checked = checked_covariance(matrix, field, direct_every=direct * len(matrix) // antennas)
+    values = None if checked.values is None else checked.values[::-1]
+    return DenseKernel(checked.matrix, antennas, values)
+
+
+def hops_kernel(ris_bs: Complex, user_ris: Complex) -> DenseKernel:
+    """Return the kernel of H[m, n] g[n] from the covariances of flattened H and of g."""
+    antennas = len(ris_bs) // len(user_ris)
+    return DenseKernel(ris_bs * np.tile(user_ris, (antennas, antennas)), antennas)
+
+
+def _block_scale(matrix: Complex, direct_every: int) -> Real:
+    variances = np.abs(matrix.diagonal())
+    direct = np.arange(len(matrix)) % direct_every == direct_every - 1
+    levels = np.where(direct, variances[direct].max(), variances[~direct].max())
+    root = np.sqrt(np.where(levels > 0, levels, np.abs(matrix).max()))
+    return np.outer(root, root)
+
+
+def _require_hermitian(skew: Complex, largest: float, field: str) -> None:
+    # The Frobenius norm bounds the spectral one, and nearly always settles it.
+    if np.linalg.norm(skew) <= REPAIRABLE * largest:
+        return
+    size = float(np.abs(np.linalg.eigvalsh(1j * skew)).max())
+    if size > REPAIRABLE * largest:
+        raise InputError(
+            f"{field} is not Hermitian: its skew part is {size / max(largest, size):.3g} of its "
+            f"largest eigenvalue, and only up to {REPAIRABLE:g} is repaired. Form it with the "
+            "conjugate transpose, as E[h h^H].",
+            field,
+        )

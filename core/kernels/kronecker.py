@@ -1,0 +1,174 @@
+"""A kernel held as a sum of Kronecker products."""
+
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import eigh, qr
+
+from core.arrays import Complex, Real, complex_normal, power
+from core.kernels.base import SMALL_SIZE, Grams, Kernel, Latent, nearest_patterns
+from core.patterns import Patterns
+
+_KRYLOV_DEPTH = 4
+_KRYLOV_MARGIN = 16
+
+
+class KroneckerKernel(Kernel):
+    """K = sum over t of bs[t] (x) ris[t], for Hermitian bs (T, M, M) and ris (T, N, N).
+
+    A user's `kronecker` kernel has one term; a CDL scenario has one for each cluster.
+    """
+
+    def __init__(
+        self, bs: Complex, ris: Complex, ris_spectrum: tuple[Real, Complex] | None = None
+    ) -> None:
+        self.bs, self.ris = np.ascontiguousarray(bs), np.ascontiguousarray(ris)
+        self.antennas, self.columns = bs.shape[1], ris.shape[1]
+        self._ris_spectrum = ris_spectrum
+        self._leading: tuple[int, Real, Patterns] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        return self.bs.nbytes + self.ris.nbytes
+
+    def diagonal(self) -> Real:
+        return np.asarray(self.bs.diagonal(0, 1, 2).real.T @ self.ris.diagonal(0, 1, 2).real)
+
+    def dense(self) -> Complex:
+        blocks = np.tensordot(self.bs, self.ris, (0, 0))
+        return blocks.transpose(0, 2, 1, 3).reshape(self.size, self.size)
+
+    def apply(self, rows: Complex) -> Complex:
+        flat = rows.reshape(-1, self.columns)
+        total = np.zeros((len(rows), self.antennas, self.columns), np.result_type(rows, self.ris))
+        for bs, ris in zip(self.bs, self.ris, strict=True):
+            total += bs.T @ (flat @ ris).reshape(total.shape)
+        return total.reshape(len(rows), -1)
+
+    def restrict(self, columns: slice) -> Kernel:
+        return KroneckerKernel(self.bs, self.ris[:, columns, columns])
+
+    def scaled(self, gain: float, dtype: type = np.complex128) -> Kernel:
+        # The two sides may have opposite extremes of scale, which single precision cannot hold.
+        peak = float(np.abs(self.bs).max()) or 1.0
+        bs, ris = self.bs / peak, self.ris * (gain * peak)
+        return KroneckerKernel(bs.astype(dtype), ris.astype(dtype, copy=False))
+
+    def surface_form(self, combiner: Complex) -> Complex:
+        return np.tensordot(self.bs @ combiner @ combiner.conj(), self.ris, 1)
+
+    def antenna_form(self, shifts: Complex) -> Complex:
+        return np.tensordot(self.ris @ shifts.conj() @ shifts, self.bs, 1)
+
+    def cross(self, patterns: Patterns) -> Complex:
+        return _joined(*self._sides(patterns))
+
+    def eigenvalues(self, count: int) -> Real:
+        if self.size <= SMALL_SIZE and len(self.bs) > 1:
+            return self._dense_eigenvalues
+        return self._eigenpairs(count)[0]
+
+    def directions(self, count: int) -> Patterns:
+        return self._eigenpairs(count)[1].select(slice(count))
+
+    def latent(self, patterns: Patterns) -> Latent:
+        if self.size <= SMALL_SIZE:
+            return super().latent(patterns)
+        cross = self.cross(patterns)
+        values, vectors = np.linalg.eigh(cross @ patterns.rows().conj().T)
+        kept = values > max(values[-1], 0) * len(values) * np.finfo(float).eps
+        root, vectors = np.sqrt(values[kept]), vectors[:, kept]
+        loadings = (vectors / root).T @ cross.conj()
+        unseen = self.diagonal().ravel() - power(loadings).sum(axis=0)
+        return Latent(vectors * root, loadings, unseen.clip(0))
+
+    def grams(self, patterns: Patterns) -> Grams:
+        if len(self.bs) == 1:
+            return self._separable_grams(patterns)
+        left, right = self._sides(patterns)
+        cross = _joined(left, right)
+        adjoint = cross.conj().T
+
+        def gradient(first: Complex, second: Complex) -> Patterns:
+            # Contracting each side first spares M products with every N x N term.
+            plain = (first @ cross).reshape(len(patterns), self.antennas, -1)
+            squared = (second @ cross).reshape(plain.shape)
+            combined = left.conj().transpose(1, 0, 2) @ squared
+            by_shifts = (combined.transpose(1, 0, 2) @ self.ris).sum(axis=0)
+            by_shifts += np.einsum("qm,qmn->qn", patterns.combiners, plain)
+            reflected = squared @ right.conj().transpose(1, 2, 0)
+            by_combiners = np.einsum("qmt,tmk->qk", reflected, self.bs)
+            by_combiners += np.einsum("qmn,qn->qm", plain, patterns.phase_shifts.conj())
+            return Patterns(by_combiners.conj(), by_shifts)
+
+        return Grams(patterns.rows() @ adjoint, cross @ adjoint, gradient)
+
+    def _sides(self, patterns: Patterns) -> tuple[Complex, Complex]:
+        return patterns.combiners.conj() @ self.bs, patterns.phase_shifts @ self.ris
+
+    def _separable_grams(self, patterns: Patterns) -> Grams:
+        """With one term each Gram matrix is the elementwise product of two small ones."""
+        (left,), (right,) = self._sides(patterns)
+        bs_first, bs_second = left @ patterns.combiners.T, left @ left.conj().T
+        adjoint = right.conj().T
+        ris_first, ris_second = patterns.phase_shifts @ adjoint, right @ adjoint
+
+        def gradient(first: Complex, second: Complex) -> Patterns:
+            by_combiners = (first * ris_first.T) @ left + (second * ris_second.T) @ left @ self.bs[0]
+            by_shifts = (first * bs_first.T) @ right + (second * bs_second.T) @ right @ self.ris[0]
+            return Patterns(by_combiners.conj(), by_shifts)
+
+        return Grams(bs_first * ris_first, bs_second * ris_second, gradient)
+
+    @cached_property
+    def _dense_eigenvalues(self) -> Real:
+        return np.linalg.eigvalsh(self.dense())[::-1].clip(0)
+
+    def _eigenpairs(self, count: int) -> tuple[Real, Patterns]:
+        if len(self.bs) == 1:
+            return self._separable_eigenpairs(count)
+        leading = self._leading
+        if leading is None or leading[0] < count:
+            leading = self._leading = (count, *self._krylov_eigenpairs(count))
+        return leading[1:]
+
+    def _separable_eigenpairs(self, count: int) -> tuple[Real, Patterns]:
+        if self._ris_spectrum is None:
+            self._ris_spectrum = eigh(self.ris[0], check_finite=False)
+        ris_values, ris_vectors = self._ris_spectrum
+        bs_values, bs_vectors = np.linalg.eigh(self.bs[0])
+        values = np.outer(bs_values.clip(0), ris_values.clip(0)).ravel()
+        order = np.argsort(-values, kind="stable")
+        bs_index, ris_index = np.divmod(order[:count], self.columns)
+        return values[order], Patterns(bs_vectors.T[bs_index], ris_vectors.T[ris_index].conj())
+
+    def _krylov_eigenpairs(self, count: int) -> tuple[Real, Patterns]:
+        """Block Lanczos in single precision, from a fixed random block smoothed once by K."""
+        unit = self.power(self.columns) / self.size
+        search = self.scaled(1 / unit, np.complex64)
+        width = min(count + _KRYLOV_MARGIN, self.size)
+        rng = np.random.default_rng(0)
+        sides = (complex_normal(rng, width, n) for n in (self.antennas, self.columns))
+        image = search.cross(Patterns(*(side.astype(np.complex64) for side in sides)))
+        height = min(width * _KRYLOV_DEPTH, self.size)
+        basis = np.empty((height, self.size), np.complex64)
+        projected = np.zeros((height, height), np.complex64)
+        for start in range(0, height, width):
+            end = min(start + width, height)
+            block = image[: end - start]
+            for _ in range(2):
+                block = block - (block.conj() @ basis[:start].T).conj() @ basis[:start]
+                block = qr(block.T, mode="economic", check_finite=False)[0].T
+            basis[start:end] = block
+            image = search.apply(block)
+            projected[start:end, :end] = (image.conj() @ basis[:end].T).conj()
+        values, vectors = np.linalg.eigh(projected)
+        leading = (vectors[:, ::-1][:, :count].conj().T @ basis).conj()
+        values = values[::-1][:count].clip(0).astype(float) * unit
+        return values, nearest_patterns(leading, self.antennas)
+
+
+def _joined(left: Complex, right: Complex) -> Complex:
+    """Sum the terms' outer products of left (T, Q, M) and right (T, Q, N) into (Q, MN)."""
+    blocks = left.transpose(1, 2, 0) @ right.transpose(1, 0, 2)
+    return np.asarray(blocks.reshape(len(blocks), -1))
