@@ -8,7 +8,7 @@ from core.arrays import Complex, Real, complex_normal, decibels, power
 from core.estimators.mmse import Posterior
 
 # Prior deviations, at the frame's edge, of the linear, quadratic and cubic terms.
-_DEVIATIONS = np.radians([10.0, 3.0, 1.0])
+_DEVIATIONS = np.radians([3.0, 1.0, 0.5])
 _MOST_STEPS = 12
 _SETTLED = 1e-4
 _PREDICTION_DRAWS = 32

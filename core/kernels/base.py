@@ -1,11 +1,10 @@
 """The interface through which designs and estimators see a kernel."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import get_blas_funcs, get_lapack_funcs, lapack
 
 from core.arrays import Complex, Real
 from core.patterns import Patterns
@@ -28,16 +27,18 @@ class Latent(NamedTuple):
     unseen: Real
 
 
-class Grams(NamedTuple):
-    """A K A^H and A K^2 A^H for the rows A of some patterns.
+class Explained(NamedTuple):
+    """The variance that pilots explain, tr(K A^H G^-1 A K) with G = A K A^H + C, and its slopes.
 
-    `gradient(W1, W2)`, for Hermitian weights, returns the derivatives of
-    tr(W1 first) + tr(W2 second) by the conjugates of the combiners and of the phase shifts.
+    Attributes:
+        variance: that trace.
+        gradient: its derivatives by the conjugates of the combiners and of the phase shifts.
+        by_noise: (Q, Q), its derivative by the noise covariance C.
     """
 
-    first: Complex
-    second: Complex
-    gradient: Callable[[Complex, Complex], Patterns]
+    variance: float
+    gradient: Patterns
+    by_noise: Complex
 
 
 class Kernel(ABC):
@@ -105,25 +106,33 @@ class Kernel(ABC):
         root = hermitian_root(self.dense())
         return Latent(patterns.rows() @ root, root.T, np.zeros(self.size))
 
-    def grams(self, patterns: Patterns) -> Grams:
-        """Return what the joint design needs of the kernel at these patterns."""
-        rows = patterns.rows()
-        cross = self.apply(rows)
-        adjoint = cross.conj().T
+    def pull(self, patterns: Patterns, rows: Complex) -> Patterns:
+        """Return the derivatives of 2 Re tr(rows K A^H) by the conjugates of the patterns."""
+        blocks = self.apply(rows).reshape(len(patterns), self.antennas, -1)
+        return Patterns(
+            (blocks @ patterns.phase_shifts.conj()[:, :, None])[:, :, 0].conj(),
+            (patterns.combiners[:, None, :] @ blocks)[:, 0],
+        )
 
-        def gradient(first: Complex, second: Complex) -> Patterns:
-            return split_gradient(first @ cross + self.apply(second @ cross), patterns)
+    def explained(self, patterns: Patterns, noise: Complex) -> Explained:
+        """Return what the patterns explain under the noise covariance `noise`, (Q, Q)."""
+        rows, cross = patterns.rows(), self.cross(patterns)
+        whitener = inverse_root(cross @ rows.conj().T + noise)
+        triangular = get_blas_funcs("trmm", (whitener, cross))
+        white = triangular(1, whitener, cross.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+        variance = float(np.square(white.view(white.real.dtype)).sum(dtype=float))
+        gain = triangular(1, whitener.conj(), white.T, side=1, lower=1, overwrite_b=1).T
+        by_noise = gain @ -gain.conj().T
+        return Explained(variance, self.pull(patterns, gain + by_noise @ rows), by_noise)
 
-        return Grams(rows @ adjoint, cross @ adjoint, gradient)
 
-
-def split_gradient(by_rows: Complex, patterns: Patterns) -> Patterns:
-    """Turn a derivative by the conjugate rows, (Q, D), into ones by combiners and phase shifts."""
-    blocks = by_rows.reshape(len(patterns), patterns.combiners.shape[1], -1)
-    return Patterns(
-        (blocks @ patterns.phase_shifts.conj()[:, :, None])[:, :, 0].conj(),
-        (patterns.combiners[:, None, :] @ blocks)[:, 0],
-    )
+def inverse_root(gram: Complex) -> Complex:
+    """Return the inverse of the lower Cholesky factor of `gram`."""
+    factorise, invert = get_lapack_funcs(("potrf", "trtri"), (gram,))
+    lower, failed = factorise(gram, lower=1)
+    if failed:
+        raise np.linalg.LinAlgError("the Gram matrix is not positive definite")
+    return np.asarray(invert(lower, lower=1, overwrite_c=1)[0])
 
 
 def nearest_patterns(vectors: Complex, antennas: int) -> Patterns:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import eigh, qr
 
 from core.arrays import Complex, Real, complex_normal, power
-from core.kernels.base import SMALL_SIZE, Grams, Kernel, Latent, nearest_patterns
+from core.kernels.base import SMALL_SIZE, Explained, Kernel, Latent, inverse_root, nearest_patterns
 from core.patterns import Patterns
 
 _KRYLOV_DEPTH = 4
@@ -61,7 +61,9 @@ class KroneckerKernel(Kernel):
         return np.tensordot(self.ris @ shifts.conj() @ shifts, self.bs, 1)
 
     def cross(self, patterns: Patterns) -> Complex:
-        return _joined(*self._sides(patterns))
+        left, right = self._sides(patterns)
+        blocks = left.transpose(1, 2, 0) @ right.transpose(1, 0, 2)
+        return np.asarray(blocks.reshape(len(patterns), -1))
 
     def eigenvalues(self, count: int) -> Real:
         if self.size <= SMALL_SIZE and len(self.bs) > 1:
@@ -82,43 +84,34 @@ class KroneckerKernel(Kernel):
         unseen = self.diagonal().ravel() - power(loadings).sum(axis=0)
         return Latent(vectors * root, loadings, unseen.clip(0))
 
-    def grams(self, patterns: Patterns) -> Grams:
-        if len(self.bs) == 1:
-            return self._separable_grams(patterns)
+    def pull(self, patterns: Patterns, rows: Complex) -> Patterns:
+        # Contracting the antennas first spares M products with every N x N term.
         left, right = self._sides(patterns)
-        cross = _joined(left, right)
-        adjoint = cross.conj().T
+        blocks = rows.reshape(len(patterns), self.antennas, -1)
+        combined = (left.conj().transpose(1, 0, 2) @ blocks).transpose(1, 0, 2)
+        reflected = (blocks @ right.conj().transpose(1, 2, 0)).transpose(2, 0, 1)
+        return Patterns((reflected @ self.bs).sum(axis=0).conj(), (combined @ self.ris).sum(axis=0))
 
-        def gradient(first: Complex, second: Complex) -> Patterns:
-            # Contracting each side first spares M products with every N x N term.
-            plain = (first @ cross).reshape(len(patterns), self.antennas, -1)
-            squared = (second @ cross).reshape(plain.shape)
-            combined = left.conj().transpose(1, 0, 2) @ squared
-            by_shifts = (combined.transpose(1, 0, 2) @ self.ris).sum(axis=0)
-            by_shifts += np.einsum("qm,qmn->qn", patterns.combiners, plain)
-            reflected = squared @ right.conj().transpose(1, 2, 0)
-            by_combiners = np.einsum("qmt,tmk->qk", reflected, self.bs)
-            by_combiners += np.einsum("qmn,qn->qm", plain, patterns.phase_shifts.conj())
-            return Patterns(by_combiners.conj(), by_shifts)
-
-        return Grams(patterns.rows() @ adjoint, cross @ adjoint, gradient)
+    def explained(self, patterns: Patterns, noise: Complex) -> Explained:
+        if len(self.bs) > 1 or self.size <= SMALL_SIZE:
+            return super().explained(patterns, noise)
+        # With one term, A K A^H and A K^2 A^H are elementwise products of two Gram matrices.
+        (left,), (right,) = self._sides(patterns)
+        left, right = left.astype(complex), right.astype(complex)
+        adjoint = right.conj().T
+        bs_first, bs_second = left @ patterns.combiners.T, left @ left.conj().T
+        ris_first, ris_second = patterns.phase_shifts @ adjoint, right @ adjoint
+        whitener = inverse_root(bs_first * ris_first + noise)
+        inverse, second = whitener.conj().T @ whitener, bs_second * ris_second
+        by_noise = inverse @ second @ -inverse
+        by_left = (by_noise * ris_first.T) @ patterns.combiners.conj() + (inverse * ris_second.T) @ left
+        by_right = (by_noise * bs_first.T) @ patterns.phase_shifts + (inverse * bs_second.T) @ right
+        by_shifts = by_right.astype(self.ris.dtype, copy=False) @ self.ris[0]
+        gradient = Patterns((by_left @ self.bs[0]).conj(), by_shifts)
+        return Explained(float(np.vdot(inverse, second).real), gradient, by_noise)
 
     def _sides(self, patterns: Patterns) -> tuple[Complex, Complex]:
         return patterns.combiners.conj() @ self.bs, patterns.phase_shifts @ self.ris
-
-    def _separable_grams(self, patterns: Patterns) -> Grams:
-        """With one term each Gram matrix is the elementwise product of two small ones."""
-        (left,), (right,) = self._sides(patterns)
-        bs_first, bs_second = left @ patterns.combiners.T, left @ left.conj().T
-        adjoint = right.conj().T
-        ris_first, ris_second = patterns.phase_shifts @ adjoint, right @ adjoint
-
-        def gradient(first: Complex, second: Complex) -> Patterns:
-            by_combiners = (first * ris_first.T) @ left + (second * ris_second.T) @ left @ self.bs[0]
-            by_shifts = (first * bs_first.T) @ right + (second * bs_second.T) @ right @ self.ris[0]
-            return Patterns(by_combiners.conj(), by_shifts)
-
-        return Grams(bs_first * ris_first, bs_second * ris_second, gradient)
 
     @cached_property
     def _dense_eigenvalues(self) -> Real:
@@ -166,9 +159,3 @@ class KroneckerKernel(Kernel):
         leading = (vectors[:, ::-1][:, :count].conj().T @ basis).conj()
         values = values[::-1][:count].clip(0).astype(float) * unit
         return values, nearest_patterns(leading, self.antennas)
-
-
-def _joined(left: Complex, right: Complex) -> Complex:
-    """Sum the terms' outer products of left (T, Q, M) and right (T, Q, N) into (Q, MN)."""
-    blocks = left.transpose(1, 2, 0) @ right.transpose(1, 0, 2)
-    return np.asarray(blocks.reshape(len(blocks), -1))

@@ -1,0 +1,46 @@
+"""The paper's baselines: ice filling, DFT and random patterns."""
+
+import numpy as np
+
+from core.designs.greedy import DOUBLE_RANGE
+from core.designs.problem import Problem
+from core.designs.solver import Effort
+from core.designs.stepwise import fill_stepwise
+from core.hardware import Hardware
+from core.patterns import Patterns
+
+_COMBINER_ONLY = Effort(rounds=1, relaxed=0, steps=40, restarts=8)
+
+
+def ice_filling(problem: Problem, pilots: int, rng: np.random.Generator) -> Patterns:
+    """Draw the phase shifts at random, then choose each combiner against the posterior."""
+    start, space = problem.hardware.draw(pilots, rng), problem.space(pilots, 0, DOUBLE_RANGE)
+    return fill_stepwise(space, start, _COMBINER_ONLY, rng, move_surface=False)
+
+
+def dft(hardware: Hardware, pilots: int) -> Patterns:
+    """Return DFT columns over antennas x rows x cols, lowest spatial frequencies first.
+
+    Control lines count as one row. Past a full set the columns repeat with the surface's sign
+    turned, those that are flat across the surface first, which sets a direct path apart.
+    """
+    grid = hardware.grid if hardware.groups is None else (hardware.antennas, 1, hardware.lines)
+    axes = np.meshgrid(*(np.fft.fftfreq(size) for size in grid), indexing="ij")
+    frequencies = np.stack(axes, axis=-1).reshape(-1, 3)
+    order = np.argsort((frequencies**2).sum(axis=1).round(12), kind="stable")
+    again = order[np.argsort(frequencies[order, 1:].any(axis=1), kind="stable")]
+    lap, place = np.divmod(np.arange(pilots), len(order))
+    chosen = frequencies[np.where((lap > 0) & hardware.direct_path, again[place], order[place])]
+    row, col = np.divmod(np.arange(hardware.lines), grid[2])
+    combiners = np.exp(2j * np.pi * chosen[:, :1] * np.arange(hardware.antennas))
+    lines = np.exp(2j * np.pi * (chosen[:, 1:2] * row + chosen[:, 2:] * col + lap[:, None] / 2))
+    return hardware.patterns(
+        _roundable(combiners, hardware.combiner_states), _roundable(lines, hardware.ris_states)
+    )
+
+
+def _roundable(values: np.ndarray, states: np.ndarray | None) -> np.ndarray:
+    """With two states take the Hartley kernel's sign, as opposite frequencies would round alike."""
+    if states is None or len(states) != 2:
+        return values
+    return np.where(values.real + values.imag > -1e-9, states[0], states[1])

@@ -1,0 +1,49 @@
+"""The joint design: a good start, then all pilots refined together on the NMSE."""
+
+import numpy as np
+
+from core.arrays import complex_normal, phase
+from core.designs.bound import water_filling
+from core.designs.exchange import exchange_pilots
+from core.designs.greedy import greedy
+from core.designs.problem import Problem
+from core.designs.refine import refine
+from core.kernels.base import SMALL_SIZE
+from core.patterns import Patterns
+
+_EVALUATIONS = 40
+_RELAXED_EVALUATIONS, _HELD_EVALUATIONS = 30, 8
+_PASSES, _RESTARTS = 2, 16
+_JITTER = 0.1
+
+
+def joint(problem: Problem, pilots: int, rng: np.random.Generator) -> list[Patterns]:
+    """Return the refined design, and after it the greedy one if that was its start."""
+    hardware = problem.hardware
+    small = problem.cascaded.size <= SMALL_SIZE
+    start = greedy(problem, pilots, rng) if small else _along_eigenvectors(problem, pilots, rng)
+    bound = problem.bound_db(pilots)
+    rivals = [start] if small else []
+    if not hardware.discrete:
+        return [refine(problem, start, _EVALUATIONS, bound_db=bound), *rivals]
+    patterns = refine(problem, start, _RELAXED_EVALUATIONS if small else 2 * _EVALUATIONS)
+    if small:
+        patterns = exchange_pilots(problem, patterns, _PASSES, _RESTARTS, rng)
+    if hardware.ris_states is None or (hardware.combiner_states is None and hardware.antennas > 1):
+        patterns = refine(problem, patterns, _HELD_EVALUATIONS, bound_db=bound, hold_states=True)
+    return [patterns, *rivals]
+
+
+def _along_eigenvectors(problem: Problem, pilots: int, rng: np.random.Generator) -> Patterns:
+    """Take the phases of the modes that water-filling would use, going round again if need be."""
+    values = problem.cascaded.eigenvalues(pilots)[:pilots]
+    used, _ = water_filling(values, pilots * problem.hardware.pilot_energy, problem.noise_variance)
+    modes = problem.cascaded.directions(pilots).select(np.arange(pilots) % used)
+
+    def shaken(side: np.ndarray) -> np.ndarray:
+        # Real or sparse eigenvectors are saddle points, and a common phase hides a direct path.
+        level = _JITTER * np.sqrt(np.mean(np.abs(side) ** 2, axis=1, keepdims=True))
+        turn = phase(complex_normal(rng, pilots, 1))
+        return np.asarray(turn * side + level * complex_normal(rng, *side.shape))
+
+    return problem.hardware.realise(Patterns(shaken(modes.combiners), shaken(modes.phase_shifts)))

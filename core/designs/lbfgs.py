@@ -1,0 +1,71 @@
+"""Limited-memory BFGS without bounds.
+
+SciPy's works in double precision and spends longer on its own bookkeeping than our cost takes.
+"""
+
+from collections import deque
+from collections.abc import Callable
+
+import numpy as np
+
+from core.arrays import Real
+
+_MEMORY = 8
+_MOST_HALVINGS = 4
+_SUFFICIENT = 1e-4
+_PATIENCE = 5
+
+
+def minimise(
+    cost: Callable[[Real], tuple[float, Real]],
+    start: Real,
+    evaluations: int,
+    first_step: float,
+    good_enough: Callable[[float, float], bool],
+) -> Real:
+    """Return a point no worse than `start`.
+
+    Args:
+        cost: gives the value and the gradient; an infinite value rejects the point.
+        start: the first point.
+        evaluations: the most calls of `cost` after the first.
+        first_step: the length of the first trial step.
+        good_enough: given the value and its fall over the last few steps, whether to stop.
+    """
+    point, (value, gradient) = start, cost(start)
+    pairs: deque[tuple[Real, Real, float]] = deque(maxlen=_MEMORY)
+    values = deque([np.inf, value], maxlen=_PATIENCE + 1)
+    while evaluations > 0 and gradient.any() and not good_enough(value, values[0] - value):
+        direction = _direction(gradient, pairs, first_step)
+        for _ in range(min(_MOST_HALVINGS, evaluations)):
+            evaluations -= 1
+            trial_value, trial_gradient = cost(point + direction)
+            if trial_value <= value + _SUFFICIENT * float(gradient @ direction):
+                break
+            direction *= 0.3
+        else:
+            if not pairs and first_step < 1e-4:
+                break
+            pairs.clear()
+            first_step *= 0.03
+            continue
+        change = trial_gradient - gradient
+        curvature = float(change @ direction)
+        if curvature > 1e-12 * abs(value - trial_value) > 0:
+            pairs.append((direction, change, curvature))
+        point, value, gradient = point + direction, trial_value, trial_gradient
+        values.append(value)
+    return point
+
+
+def _direction(gradient: Real, pairs: deque[tuple[Real, Real, float]], first_step: float) -> Real:
+    direction, weights = -gradient, []
+    if not pairs:
+        return np.asarray(direction * (first_step / float(np.linalg.norm(gradient.astype(float)))))
+    for step, change, curvature in reversed(pairs):
+        weights.append(float(step @ direction) / curvature)
+        direction -= weights[-1] * change
+    direction *= pairs[-1][2] / max(float(pairs[-1][1] @ pairs[-1][1]), 1e-36)
+    for step, change, curvature in pairs:
+        direction += (weights.pop() - float(change @ direction) / curvature) * step
+    return direction

@@ -1,0 +1,140 @@
+"""A design problem, and the well-scaled version of it that the searches work on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from core.arrays import Complex, Real, complex_normal
+from core.designs.bound import bound_db
+from core.estimators.drift import drift_basis
+from core.hardware import Hardware
+from core.kernels import DenseKernel, JoinedKernel, Kernel
+from core.patterns import Patterns
+
+# A direct path this far above the strongest pilot is as good as unknown, and spares the search
+# the range that its real strength would need.
+_DIRECT_CAP = 4.0
+_POWER_STEPS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A kernel over all of `hardware`'s columns, and the noise variance of a pilot."""
+
+    kernel: Kernel
+    hardware: Hardware
+    noise_variance: float
+
+    @cached_property
+    def cascaded(self) -> Kernel:
+        """The kernel of the first N columns."""
+        if not self.hardware.direct_path:
+            return self.kernel
+        return self.kernel.restrict(slice(self.hardware.elements))
+
+    @cached_property
+    def direct(self) -> Complex:
+        """The direct path's covariance, (M, M)."""
+        return self.kernel.antenna_form(np.eye(1, self.kernel.columns, self.hardware.elements)[0])
+
+    @cached_property
+    def strongest(self) -> float:
+        """Roughly the largest variance that one pilot's signal can have."""
+        row = complex_normal(np.random.default_rng(0), 1, self.cascaded.size)
+        for _ in range(_POWER_STEPS):
+            row = self.cascaded.apply(row / np.linalg.norm(row))
+        return float(np.linalg.norm(row)) * self.hardware.pilot_energy
+
+    @cached_property
+    def _correlated(self) -> bool:
+        """Whether the direct path tells anything about the cascaded channel."""
+        if not self.hardware.direct_path or isinstance(self.kernel, JoinedKernel):
+            return False
+        antennas, columns = self.kernel.antennas, self.kernel.columns
+        last = np.repeat(np.eye(1, columns, columns - 1), antennas, axis=0)
+        cross = self.kernel.cross(Patterns(np.eye(antennas), last))
+        shared = np.linalg.norm(cross.reshape(antennas, antennas, -1)[:, :, :-1]) ** 2
+        return bool(shared > 1e-24 * self.direct.trace().real * self.cascaded.power(columns))
+
+    def bound_db(self, pilots: int, energy: float = 0.0) -> float:
+        """Return the NMSE that no `pilots` patterns of this hardware, or of `energy`, can pass."""
+        energy = np.inf if self._correlated else max(energy, pilots * self.hardware.pilot_energy)
+        total = self.cascaded.power(self.hardware.elements)
+        return bound_db(self.cascaded.eigenvalues(pilots), total, pilots, energy, self.noise_variance)
+
+    def space(self, pilots: int, single_range: float, double_range: float) -> "SearchSpace":
+        """Return the problem scaled for a search.
+
+        Args:
+            pilots: Q.
+            single_range: the ratio of `strongest` to noise that the search bears in complex64.
+            double_range: the same in complex128. Past it the search assumes more noise; that far
+                above the noise, the best patterns hardly depend on it.
+        """
+        ceiling = _DIRECT_CAP * max(self.strongest, self.noise_variance)
+        peak = ceiling if self.hardware.direct_path else self.strongest
+        noise = max(self.noise_variance, self.strongest / double_range)
+        dtype = np.complex64 if peak <= single_range * noise else np.complex128
+        gain = self.cascaded.size / self.cascaded.power(self.hardware.elements)
+        nuisance, fixed = None, np.zeros((pilots, 0))
+        if self.hardware.direct_path:
+            nuisance, fixed = self._nuisance(pilots, ceiling)
+            nuisance = nuisance.scaled(gain, dtype)
+        # Far below the noise the best patterns do not depend on it either.
+        noise = min(noise, 1e6 * self.strongest)
+        cascaded = self.cascaded.scaled(gain, dtype)
+        return SearchSpace(cascaded, nuisance, fixed, self.hardware, noise * gain, dtype)
+
+    def _nuisance(self, pilots: int, ceiling: float) -> tuple[Kernel, Real]:
+        """Return the direct path and its drift as columns, with their coefficient in each pilot."""
+        antennas = self.hardware.antennas
+        values, vectors = np.linalg.eigh(self.direct)
+        values = values.clip(0)
+        parts = [(vectors * values.clip(max=ceiling)) @ vectors.conj().T]
+        fixed = np.ones((pilots, 1))
+        if self.hardware.phase_drift and pilots > 1:
+            # Drift turns one draw of the path, so each term is a single unknown whatever M is.
+            draw = vectors @ (np.sqrt(values) * np.exp(1j * np.arange(antennas) ** 2))
+            basis = drift_basis(pilots)
+            for deviation in basis[-1]:
+                variance = min(deviation**2, ceiling / max(values.sum(), ceiling))
+                parts.append(variance * np.outer(draw, draw.conj()))
+            fixed = np.hstack([fixed, basis / basis[-1]])
+        blocks = np.einsum("fmk,fg->mfkg", parts, np.eye(len(parts)))
+        return DenseKernel(blocks.reshape(antennas * len(parts), -1), antennas), fixed
+
+
+@dataclass(frozen=True, eq=False)
+class SearchSpace:
+    """A problem at unit power. The direct path is a nuisance, independent of the rest.
+
+    Attributes:
+        cascaded: the kernel of what is to be estimated.
+        nuisance: the kernel of F more columns that the pilots cannot avoid, or None.
+        fixed: (Q, F), their coefficients in each pilot.
+        hardware: the limits.
+        noise: the noise variance at this scale.
+        dtype: the kernels' precision.
+    """
+
+    cascaded: Kernel
+    nuisance: Kernel | None
+    fixed: Real
+    hardware: Hardware
+    noise: float
+    dtype: type
+
+    @property
+    def kernel(self) -> Kernel:
+        """The kernel of all N + F columns."""
+        return self.cascaded if self.nuisance is None else JoinedKernel(self.cascaded, self.nuisance)
+
+    @property
+    def real_dtype(self) -> type:
+        """The precision of a plane."""
+        return np.float32 if self.dtype is np.complex64 else np.float64
+
+    def extended(self, patterns: Patterns) -> Patterns:
+        """Return `patterns` with the nuisance's coefficients."""
+        return Patterns(patterns.combiners, np.hstack([patterns.phase_shifts, self.fixed]))
