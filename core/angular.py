@@ -44,13 +44,21 @@ class AngularGrid:
         lags = _along_axes(spectrum, self._by_lag).astype(dtype)
         return np.asarray(lags.ravel().take(self._lag_index))
 
-    def spectrum(self, matrix: Complex) -> Real:
-        """Return d_k^H matrix d_k on the grid, for a Hermitian matrix (D, D)."""
-        index, length = self._lag_index.ravel(), int(np.prod(self._lag_shape))
-        # Re + Im holds all of a Hermitian matrix, and halves the sums by lag.
-        sums = np.bincount(index, (matrix.real + matrix.imag).ravel(), length)
-        lags = (sums + sums[::-1] + 1j * (sums - sums[::-1])).reshape(self._lag_shape) / 2
-        return _along_axes(lags, [waves.conj().T for waves in self._by_lag]).real
+    def spectrum(self, lower: Complex) -> Real:
+        """Return d_k^H A d_k on the grid, given a Hermitian A's lower triangle, (D, D)."""
+        places, starts = self._lower_by_lag
+        lags = np.zeros(2 * len(starts) - 1, complex)
+        lags[len(starts) - 1 :] = np.add.reduceat(lower.ravel().take(places), starts)
+        lags[len(starts) :] *= 2
+        waves = [axis.conj().T for axis in self._by_lag]
+        return _along_axes(lags.reshape(self._lag_shape), waves).real
+
+    @cached_property
+    def _lower_by_lag(self) -> tuple[Integers, Integers]:
+        """The lower triangle's entries sorted by lag, and where each lag begins."""
+        lags = self._lag_index.ravel()
+        places = np.argsort(lags, kind="stable")[(len(lags) - self.size) // 2 :]
+        return places, np.flatnonzero(np.diff(lags[places], prepend=-1))
 
     @cached_property
     def _lag_index(self) -> Integers:

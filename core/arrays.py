@@ -29,6 +29,11 @@ def phase(values: Complex) -> Complex:
     return np.asarray(np.exp(1j * np.angle(values)))
 
 
+def energy(values: Complex) -> float:
+    """Return the sum of the squared moduli."""
+    return float(np.vdot(values, values).real)
+
+
 def complex_normal(rng: np.random.Generator, *shape: int) -> Complex:
     """Draw independent CN(0, 1) entries."""
     return rng.standard_normal((*shape, 2)).view(np.complex128)[..., 0] * 0.5**0.5

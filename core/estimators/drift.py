@@ -15,9 +15,10 @@ _PREDICTION_DRAWS = 32
 
 
 class Steadied(NamedTuple):
-    """Pilots with the drift taken out, (F, Q), and the squared error that not knowing it adds."""
+    """Pilots without their drift, (F, Q), its terms, (F, 3), and the error that it still adds."""
 
     received: Complex
+    terms: Real
     added_error: float
 
 
@@ -25,6 +26,11 @@ def drift_basis(pilots: int) -> Real:
     """Return B, (Q, 3), such that the phase in radians is B @ a for standard normal a."""
     time = (2 * np.arange(pilots) - (pilots - 1)) / max(pilots - 1, 1)
     return np.asarray(time[:, None] ** np.arange(1, 4) * _DEVIATIONS)
+
+
+def turned_back(received: Complex, terms: Real, basis: Real) -> Complex:
+    """Return `received`, (F, Q), without the drift that has these `terms`, (F, 3)."""
+    return np.asarray(received * np.exp(-1j * (terms @ basis.T)))
 
 
 def remove_drift(model: Posterior, received: Complex, basis: Real) -> Steadied:
@@ -42,10 +48,10 @@ def remove_drift(model: Posterior, received: Complex, basis: Real) -> Steadied:
         pull = 2 * (slopes.conj() @ white[:, :, None]).real - terms[:, :, None]
         step = covariance @ pull
         terms += step[:, :, 0]
-        steadied = received * np.exp(-1j * terms @ basis.T)
+        steadied = turned_back(received, terms, basis)
         if (step * pull).sum(axis=1).max() < _SETTLED:
             break
-    return Steadied(steadied, _added_error(model, slopes, covariance))
+    return Steadied(steadied, terms, _added_error(model, slopes, covariance))
 
 
 def expected_nmse_db(model: Posterior, drift: bool) -> float:

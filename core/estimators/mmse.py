@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack, svd
 
-from core.arrays import Complex, Integers, Real, decibels, power
+from core.arrays import Complex, Integers, Real, decibels, energy, power
 from core.kernels import Kernel
 from core.patterns import Patterns
 
@@ -57,9 +57,9 @@ class Posterior:
         """Return the channels, (F, M, columns), of received pilots (F, Q)."""
         return np.asarray((received @ self.gain).reshape(len(received), *self.loadings.shape[1:]))
 
-    def fit(self, received: Complex) -> Real:
-        """Return y^H (A K A^H + noise I)^-1 y / Q for each frame; its mean is 1 under the model."""
-        return np.asarray(power(received @ self.whitener.T).mean(axis=1))
+    def fit(self, received: Complex) -> float:
+        """Return the frames' mean of y^H (A K A^H + noise I)^-1 y / Q, which the model puts at 1."""
+        return energy(received @ self.whitener.T) / received.size
 
     def select(self, indices: Integers) -> "Posterior":
         """Return the posterior given only the pilots at `indices`, without the kernel."""

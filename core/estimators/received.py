@@ -1,0 +1,56 @@
+"""Received pilots, with what is needed to match them to patterns."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from core.arrays import Complex, Integers, Real, phase
+from core.estimators.drift import drift_basis
+
+_SAME_MODULUS_DIGITS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Received:
+    """F frames or subcarriers that share their patterns.
+
+    Attributes:
+        values: (F, q).
+        indices: (q,), which of the patterns they came from; None for all, in order.
+        symbols: (1, q) or (F, q), multiplying the noise-free pilots; None for ones.
+    """
+
+    values: Complex
+    indices: Integers | None = None
+    symbols: Complex | None = None
+
+    def select(self, frames: Integers | slice) -> "Received":
+        """Return some of the frames."""
+        shared = self.symbols is None or len(self.symbols) == 1
+        symbols = self.symbols if shared or self.symbols is None else self.symbols[frames]
+        return Received(self.values[frames], self.indices, symbols)
+
+    def drift_basis(self, pilots: int) -> Real:
+        """Return the drift's basis at these pilots of a frame of `pilots`."""
+        basis = drift_basis(pilots)
+        return basis if self.indices is None else basis[self.indices]
+
+    def demodulated(self) -> Complex:
+        """Return the values without the symbols' phases, which leaves the noise as it was."""
+        return self.values if self.symbols is None else self.values * phase(self.symbols).conj()
+
+    def by_amplitudes(self) -> Iterator[tuple[Integers | slice, Real | None]]:
+        """Yield the frames that share the symbols' moduli, and those moduli unless all are one."""
+        if self.symbols is None:
+            yield slice(None), None
+            return
+        moduli = np.abs(self.symbols)
+        rounded = (moduli / (moduli.max() or 1.0)).round(_SAME_MODULUS_DIGITS)
+        if (rounded == rounded[0]).all():
+            yield slice(None), None if np.abs(moduli[0] - 1).max() < 1e-12 else moduli[0]
+            return
+        kinds = np.unique(rounded, axis=0, return_inverse=True)[1].ravel()
+        for kind in range(kinds.max() + 1):
+            frames = np.flatnonzero(kinds == kind)
+            yield frames, moduli[frames[0]]

@@ -1,0 +1,129 @@
+"""What a learner is given, and what it offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from core.arrays import Complex
+from core.designs import Design, Method, Problem, design
+from core.estimators import Estimator, Received
+from core.hardware import Hardware
+from core.kernels import DenseKernel, JoinedKernel, Kernel, KroneckerKernel
+from core.patterns import Patterns
+
+# What is assumed until the frames say otherwise.
+ASSUMED_SNR = 10.0
+ASSUMED_DIRECT_GAIN = 1e9
+
+
+@dataclass(frozen=True, eq=False)
+class LinkModel:
+    """What is known of a link before its first frame; a kernel covers all the columns."""
+
+    hardware: Hardware
+    noise_variance: float | None = None
+    window: int = 100
+    kernel: Kernel | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PilotFrame:
+    """One frame's patterns, and the pilots received on each subcarrier."""
+
+    patterns: Patterns
+    received: Received
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelFrame:
+    """One frame's channels, (S, M, columns), estimated elsewhere."""
+
+    channels: Complex
+
+
+Frame = PilotFrame | ChannelFrame
+Checkpoint = Mapping[str, np.ndarray]
+
+
+class FrameEstimate(NamedTuple):
+    """A frame's channels, (S, M, columns), and their expected NMSE."""
+
+    channels: Complex
+    nmse_db: float
+
+
+class Learner(ABC):
+    """A link's statistics after some frames. Learning returns a new learner and changes none."""
+
+    # Names the checkpoint's layout and meaning; change it whenever either changes.
+    TAG: ClassVar[str]
+
+    def __init__(self, model: LinkModel) -> None:
+        self.model = model
+
+    @property
+    @abstractmethod
+    def informed(self) -> bool:
+        """Whether any frame so far has told it anything."""
+
+    @abstractmethod
+    def learn(self, frame: Frame) -> tuple[Self, FrameEstimate]:
+        """Return the learner after `frame`, and the estimate of that frame."""
+
+    @abstractmethod
+    def checkpoint(self) -> Checkpoint:
+        """Return all that was learned, apart from the window's frames."""
+
+    @abstractmethod
+    def resume(self, checkpoint: Checkpoint, window: Sequence[Frame]) -> Self:
+        """Return the learner that made `checkpoint`, given its window, oldest frame first."""
+
+    @abstractmethod
+    def _learned(self) -> Problem:
+        """Return the kernel and noise expected of the next frame, once informed."""
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The kernel and noise expected of the next frame."""
+        if self.informed:
+            return self._learned()
+        hardware, kernel, noise = self.model.hardware, self.model.kernel, self.model.noise_variance
+        if kernel is None:
+            kernel = white_kernel(hardware, 1.0 if noise is None else noise * ASSUMED_SNR)
+        level = kernel.power(hardware.elements) / (hardware.antennas * hardware.elements)
+        return Problem(kernel, hardware, noise or level / ASSUMED_SNR)
+
+    def design(self, pilots: int, method: Method = "armo-joint", seed: int = 0) -> Design:
+        """Return the pilots for the next frame."""
+        return design(self.problem, pilots, method, seed)
+
+    def estimator(self, patterns: Patterns) -> Estimator:
+        """Return the estimators for `patterns` under the present kernel."""
+        problem = self.problem
+        return Estimator(lambda: problem.kernel, problem.hardware, patterns, problem.noise_variance)
+
+    def recall(self, frame: Frame) -> FrameEstimate:
+        """Return the estimate of `frame` under the present kernel, learning nothing."""
+        if isinstance(frame, PilotFrame):
+            estimate = self.estimator(frame.patterns).mmse(frame.received)
+            return FrameEstimate(estimate.channels, estimate.nmse_db)
+        return FrameEstimate(frame.channels, self._given_nmse_db())
+
+    def _given_nmse_db(self) -> float:
+        """The error of a channel made elsewhere is unknown; quote that of one orthogonal sweep."""
+        problem, hardware = self.problem, self.model.hardware
+        return problem.bound_db(hardware.antennas * hardware.elements)
+
+
+def white_kernel(hardware: Hardware, level: float) -> Kernel:
+    """Return the kernel that assumes nothing but each entry's power, and a strong direct path."""
+    antennas = np.eye(hardware.antennas, dtype=complex)
+    cascaded = KroneckerKernel(level * antennas[None], np.eye(hardware.elements, dtype=complex)[None])
+    if not hardware.direct_path:
+        return cascaded
+    direct = DenseKernel(level * ASSUMED_DIRECT_GAIN * antennas, hardware.antennas)
+    return JoinedKernel(cascaded, direct)

@@ -1,0 +1,26 @@
+"""Learn a kernel from samples that arrive all at once."""
+
+from core.designs import Problem
+from core.learners.auto import AutoLearner
+from core.learners.base import ChannelFrame, Frame, LinkModel, PilotFrame
+
+_MOST_PARTS, _STEPS = 10, 10
+
+
+def learn_batch(model: LinkModel, frame: Frame) -> Problem:
+    """Return the kernel and noise of the channels in `frame`, which come in no order.
+
+    They go to the `auto` learner in parts, so that each part tests what the others taught.
+    """
+    count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.received.values)
+    parts = min(count, _MOST_PARTS)
+    learner = AutoLearner(model)
+    for index in range(parts):
+        chosen = slice(index, None, parts)
+        part: Frame
+        if isinstance(frame, ChannelFrame):
+            part = ChannelFrame(frame.channels[chosen])
+        else:
+            part = PilotFrame(frame.patterns, frame.received.select(chosen))
+        learner = learner.learn(part, effort=max(_STEPS // parts, 1))[0]
+    return learner.lasting_problem()

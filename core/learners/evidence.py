@@ -1,0 +1,217 @@
+"""A frame reduced to what it says about the cascaded channel, and the likelihood of many."""
+
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from scipy.linalg import get_blas_funcs, lapack
+
+from core.arrays import Complex, Real, energy, power
+from core.estimators.classical import DirectSplit
+from core.estimators.drift import turned_back
+from core.hardware import Hardware
+from core.kernels.base import inverse_root
+from core.learners.base import ChannelFrame, Frame, PilotFrame
+
+# A subcarrier or sample counts for no more than this many typical ones.
+_LOUDEST_SAMPLE = 100.0
+# The ratios of a pilot's largest possible variance to the noise that each precision bears.
+_SINGLE_RANGE, DOUBLE_RANGE = 1e6, 1e10
+_WHOLE_CHANNEL = b"whole"
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """samples = rows @ h + white noise, for S independent cascaded channels h.
+
+    Attributes:
+        rows: (q, D), of full rank and free of any direct path; None stands for the identity.
+        key: equal for equal rows.
+        samples: (q, S).
+        noise_energy: what fell outside every channel's reach, and so is pure noise.
+        noise_count: the number of complex dimensions that it fell in.
+    """
+
+    rows: Complex | None
+    key: bytes
+    samples: Complex
+    noise_energy: float = 0.0
+    noise_count: int = 0
+
+    def gram(self, kernel: Complex) -> Complex:
+        """Return rows K rows^H."""
+        return kernel if self.rows is None else np.asarray(self.rows @ kernel @ self.rows.conj().T)
+
+    @staticmethod
+    def whitener(gram: Complex, noise: float) -> Complex:
+        """Return chol(gram + noise I)^-1, with the noise kept above the rounding of `gram`."""
+        return inverse_root(gram + max(noise, 1e-11 * gram.trace().real) * np.eye(len(gram)))
+
+    def white_level(self) -> float:
+        """Return the power per entry of a white channel that would give these samples."""
+        reach = len(self.samples) if self.rows is None else energy(self.rows.astype(complex))
+        return energy(self.samples) / (reach * self.samples.shape[1]) if self.samples.size else 0.0
+
+
+class _Reach(NamedTuple):
+    """How a frame's pilots map to evidence, which does not depend on what was learned."""
+
+    rows: Complex
+    key: bytes
+    gains: Real | None
+    split: DirectSplit | None
+    basis: Complex | None
+
+
+_reaches: WeakKeyDictionary[PilotFrame, _Reach] = WeakKeyDictionary()
+
+
+def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evidence:
+    """Return the evidence of `frame`, turned back by the terms `drift`, (S, 3), if given."""
+    if isinstance(frame, ChannelFrame):
+        cascaded = frame.channels[:, :, : hardware.elements].reshape(len(frame.channels), -1)
+        return Evidence(None, _WHOLE_CHANNEL, tamed(cascaded.T))
+    reach = _reaches.get(frame) or _reaches.setdefault(frame, _reach(frame, hardware))
+    values = frame.received.demodulated()
+    if reach.gains is not None:
+        values = values * reach.gains
+    if drift is not None:
+        values = turned_back(values, drift, frame.received.drift_basis(len(frame.patterns)))
+    samples = tamed(values.T if reach.split is None else reach.split.without(values.T))
+    if reach.basis is None:
+        return Evidence(reach.rows, reach.key, samples)
+    inside = reach.basis.conj().T @ samples
+    spare = len(samples) - len(inside) - (0 if reach.split is None else reach.split.basis.shape[1])
+    noise = energy(samples - reach.basis @ inside) if spare > 0 else 0.0
+    return Evidence(reach.rows, reach.key, inside, noise, max(spare, 0) * samples.shape[1])
+
+
+def _reach(frame: PilotFrame, hardware: Hardware) -> _Reach:
+    received, gains = frame.received, None
+    patterns = frame.patterns if received.indices is None else frame.patterns.select(received.indices)
+    if received.symbols is not None:
+        # Subcarriers with different moduli are brought to common ones at the same mean noise.
+        moduli = np.abs(received.symbols)
+        safe = np.where(moduli > 0, moduli, 1.0)
+        common = np.where(moduli.all(axis=0), np.mean(safe**-2.0, axis=0) ** -0.5, 0.0)
+        patterns, gains = patterns.modulated(common), common / safe
+    rows, split, basis = patterns.rows(), None, None
+    tolerance = 1e-10 * energy(rows) / len(rows)
+    if hardware.direct_path:
+        split = DirectSplit(patterns.combiners)
+        rows = split.without(rows)
+    if len(rows) > rows.shape[1]:
+        basis, rows = np.linalg.qr(rows)
+    gram = rows @ rows.conj().T
+    if split is not None or lapack.zpstrf(gram, tol=tolerance)[2] < len(rows) or not tolerance:
+        values, vectors = np.linalg.eigh(gram)
+        kept = vectors[:, values > tolerance]
+        rows, basis = kept.conj().T @ rows, kept if basis is None else basis @ kept
+    return _Reach(rows, hashlib.sha256(rows.tobytes()).digest(), gains, split, basis)
+
+
+def tamed(samples: Complex) -> Complex:
+    """Drop the columns that are all zero, and turn down any that is far too strong."""
+    energies = power(samples).sum(axis=0)
+    samples, energies = samples[:, energies > 0], energies[energies > 0]
+    if len(energies) < 2:
+        return samples
+    ceiling = _LOUDEST_SAMPLE * np.quantile(energies, 0.5, method="lower")
+    return np.asarray(samples * np.sqrt(np.minimum(ceiling / energies, 1.0)))
+
+
+class Scaled(NamedTuple):
+    """Evidence at unit channel power and unit row norm, as the fits use it."""
+
+    rows: Complex
+    key: bytes
+    samples: Complex
+    noise: float
+
+
+def scaled(item: Evidence, level: float, size: int) -> Scaled:
+    """Return `item` for channels of power `level`; its `noise` is that of a unit variance."""
+    if item.rows is None:
+        return Scaled(_identity(size), item.key, item.samples / level**0.5, 1 / level)
+    norm = (energy(item.rows) / len(item.rows)) ** 0.5
+    rows = (item.rows / norm).astype(np.complex64)
+    return Scaled(rows, item.key, item.samples / (norm * level**0.5), 1 / (norm**2 * level))
+
+
+_identities: dict[int, Complex] = {}
+
+
+def _identity(size: int) -> Complex:
+    if size not in _identities:
+        _identities.clear()
+    return _identities.setdefault(size, np.eye(size, dtype=np.complex64))
+
+
+class Batch:
+    """Weighted frames stacked for a fit; those with the same rows and like noise count as one."""
+
+    def __init__(self, items: Sequence[Scaled], weights: Sequence[float] | Real) -> None:
+        groups = defaultdict(list)
+        for item, weight in zip(items, weights, strict=True):
+            groups[item.key, round(math.log2(item.noise))].append((item, weight))
+        size = items[0].rows.shape[1]
+        self.samples = [np.hstack([item.samples for item, _ in group]) for group in groups.values()]
+        self.weights = [
+            np.concatenate([np.full(item.samples.shape[1], weight) for item, weight in group])
+            for group in groups.values()
+        ]
+        self.noises = [max(group[0][0].noise, size / DOUBLE_RANGE) for group in groups.values()]
+        self.dtype = np.complex64 if size / min(self.noises) < _SINGLE_RANGE else np.complex128
+        self.rows = np.concatenate([group[0][0].rows for group in groups.values()], dtype=self.dtype)
+        ends = np.cumsum([len(samples) for samples in self.samples])
+        self.spans = [slice(end - len(part), end) for end, part in zip(ends, self.samples, strict=True)]
+
+
+class Whitened(NamedTuple):
+    """For each group of a batch, with T = chol(rows K rows^H + noise)^-1: T, and T samples.
+
+    Each column of the latter is scaled as if its channel had the power that suits it best, so
+    that the fits learn the kernel's shape and no frame outweighs the rest.
+    """
+
+    whiteners: list[Complex]
+    innovations: list[Complex]
+
+
+def whiten(batch: Batch, rows: Complex, kernel: Complex, extra_noise: float = 0.0) -> Whitened:
+    """Whiten each group of `batch` as seen through `rows`, which are laid out as its own."""
+    cross = rows @ kernel
+    result = Whitened([], [])
+    for span, samples, noise in zip(batch.spans, batch.samples, batch.noises, strict=True):
+        gram, noise = cross[span] @ rows[span].conj().T, noise + extra_noise
+        gram.ravel()[:: len(gram) + 1] += noise
+        whitener = inverse_root(gram)
+        white = whitener @ samples.astype(whitener.dtype)
+        seen = power(white).sum(axis=0) - noise * power(whitener.T @ white.conj()).sum(axis=0)
+        expected = max(len(gram) - noise * energy(whitener.T), 0.0)
+        result.whiteners.append(whitener)
+        result.innovations.append(white * np.sqrt((expected + 1) / (seen.clip(0) + 1)))
+    return result
+
+
+def scatter(batch: Batch, rows: Complex, white: Whitened) -> tuple[Complex, Complex]:
+    """Return the lower triangles of A and B, whose difference is the gradient of the log-likelihood in the kernel."""
+    whitened, seen = np.empty_like(rows), []
+    for span, whitener, innovations, weights in zip(batch.spans, *white, batch.weights, strict=True):
+        total = float(weights.sum())
+        np.matmul(whitener * total**0.5, rows[span], out=whitened[span])
+        weighted = (innovations * np.sqrt(weights / total)).conj().T.astype(rows.dtype)
+        if len(weighted) > len(whitener):
+            weighted = np.linalg.qr(weighted, mode="r")
+        seen.append(weighted @ whitened[span])
+    return gram_of_columns(np.concatenate(seen)), gram_of_columns(whitened)
+
+
+def gram_of_columns(matrix: Complex) -> Complex:
+    """Return the lower triangle of matrix^H matrix, with zeros above it."""
+    return np.asarray(get_blas_funcs("herk", (matrix,))(1, matrix.T).T)
