@@ -32,7 +32,9 @@ class AngularGrid:
 
     def atom(self, index: int) -> Complex:
         """Return d_k, (D,)."""
-        a, b, c = map(lambda waves, k: waves[:, k], self._by_entry, np.unravel_index(index, self.points))
+        a, b, c = map(
+            lambda waves, k: waves[:, k], self._by_entry, np.unravel_index(index, self.points)
+        )
         return np.asarray((a[:, None, None] * b[:, None] * c).ravel())
 
     def analyse(self, vectors: Complex) -> Complex:
@@ -41,7 +43,7 @@ class AngularGrid:
 
     def covariance(self, spectrum: Real, dtype: type = np.complex128) -> Complex:
         """Return the sum of spectrum[k] d_k d_k^H, (D, D), which is block Toeplitz."""
-        lags = _along_axes(spectrum, self._by_lag).astype(dtype)
+        lags: Complex = _along_axes(spectrum, self._by_lag).astype(dtype)
         return np.asarray(lags.ravel().take(self._lag_index))
 
     def spectrum(self, lower: Complex) -> Real:
@@ -62,7 +64,8 @@ class AngularGrid:
 
     @cached_property
     def _lag_index(self) -> Integers:
-        place = np.ravel_multi_index(np.indices(self.shape).reshape(3, -1), self._lag_shape)
+        _, rows, cols = self._lag_shape
+        place = np.array([rows * cols, cols, 1]) @ np.indices(self.shape).reshape(3, -1)
         return np.asarray(place[:, None] - place + place[-1])
 
 

@@ -36,4 +36,11 @@ def energy(values: Complex) -> float:
 
 def complex_normal(rng: np.random.Generator, *shape: int) -> Complex:
     """Draw independent CN(0, 1) entries."""
-    return rng.standard_normal((*shape, 2)).view(np.complex128)[..., 0] * 0.5**0.5
+    return np.asarray(rng.standard_normal((*shape, 2)).view(np.complex128)[..., 0] * 0.5**0.5)
+
+
+def compressed(columns: Complex) -> Complex:
+    """Return no more columns than rows, whose outer products have the same sum."""
+    if columns.shape[1] <= len(columns):
+        return columns
+    return np.asarray(np.linalg.qr(columns.conj().T, mode="r")).conj().T

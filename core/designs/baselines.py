@@ -43,4 +43,4 @@ def _roundable(values: np.ndarray, states: np.ndarray | None) -> np.ndarray:
     """With two states take the Hartley kernel's sign, as opposite frequencies would round alike."""
     if states is None or len(states) != 2:
         return values
-    return np.where(values.real + values.imag > -1e-9, states[0], states[1])
+    return np.asarray(np.where(values.real + values.imag > -1e-9, states[0], states[1]))

@@ -40,7 +40,9 @@ def _strongest(channels: Complex, hardware: Hardware) -> Patterns:
     rng = np.random.default_rng(0)
     unit = channels / (np.abs(channels).max() or 1.0)
     kernel = FactorKernel(unit.reshape(len(unit), -1).T, hardware.antennas)
-    starts = int(np.clip((60_000 if hardware.discrete else 20_000) // (kernel.columns**2 + 1500), 2, 32))
+    starts = int(
+        np.clip((60_000 if hardware.discrete else 20_000) // (kernel.columns**2 + 1500), 2, 32)
+    )
     fixed = np.ones((starts, int(hardware.direct_path)))
     controls = to_controls(hardware.draw(starts, rng), fixed, hardware, np.float64)
     nothing = np.zeros((0, *unit.shape[1:]), complex)

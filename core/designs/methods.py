@@ -92,7 +92,7 @@ def _first_bound_below(problem: Problem, target_db: float, limit: int) -> int:
 
 def _out_of_reach(target_db: float, limit: int, best: str) -> InputError:
     return InputError(
-        f"target_nmse_db {target_db:g} is out of reach: with the limit of {limit} pilots {best} dB. "
-        "Relax the target or lower the noise.",
+        f"target_nmse_db {target_db:g} is out of reach: with the limit of {limit} pilots "
+        f"{best} dB. Relax the target or lower the noise.",
         "target_nmse_db",
     )

@@ -31,9 +31,10 @@ def planes(values: Complex, dtype: type) -> Real:
 def pack(matrix: Complex, antennas: int, dtype: type) -> Real:
     """Return S for the covariance `matrix`, (MN, MN)."""
     blocks = matrix.reshape((antennas, len(matrix) // antennas) * 2)
-    packed = np.empty((antennas, antennas, *blocks.shape[1::2]), dtype)
+    packed: Real = np.empty((antennas, antennas, *blocks.shape[1::2]), dtype)
     real, imag = blocks.real.transpose(2, 0, 1, 3), blocks.imag.transpose(0, 2, 1, 3)
-    return np.add(real, imag, out=packed, casting="same_kind")
+    np.add(real, imag, out=packed, casting="same_kind")
+    return packed
 
 
 @compiled

@@ -61,7 +61,9 @@ class Problem:
         """Return the NMSE that no `pilots` patterns of this hardware, or of `energy`, can pass."""
         energy = np.inf if self._correlated else max(energy, pilots * self.hardware.pilot_energy)
         total = self.cascaded.power(self.hardware.elements)
-        return bound_db(self.cascaded.eigenvalues(pilots), total, pilots, energy, self.noise_variance)
+        return bound_db(
+            self.cascaded.eigenvalues(pilots), total, pilots, energy, self.noise_variance
+        )
 
     def space(self, pilots: int, single_range: float, double_range: float) -> "SearchSpace":
         """Return the problem scaled for a search.
@@ -128,7 +130,9 @@ class SearchSpace:
     @property
     def kernel(self) -> Kernel:
         """The kernel of all N + F columns."""
-        return self.cascaded if self.nuisance is None else JoinedKernel(self.cascaded, self.nuisance)
+        return (
+            self.cascaded if self.nuisance is None else JoinedKernel(self.cascaded, self.nuisance)
+        )
 
     @property
     def real_dtype(self) -> type:

@@ -62,7 +62,7 @@ class LogError:
         hardware = space.hardware
         self.space, self.pilots = space, len(start)
         self.curves = _curve(hardware.combiner_states), _curve(hardware.ris_states)
-        self.held = [
+        self.held: list[Complex | None] = [
             values.astype(space.dtype) if hold_states and curve.corners is not None else None
             for values, curve in zip(hardware.settings(start), self.curves, strict=True)
         ]

@@ -33,7 +33,10 @@ def fill(
     """Give each pilot in turn the largest x^H P x, and return the last pilot's."""
     antennas, size, dtype = len(posterior), posterior.shape[2], posterior.dtype
     scratch, product = np.empty((size, size), dtype), np.empty((2, antennas, size), dtype)
-    by_surface, by_antenna = np.empty((2, size, size), dtype), np.empty((2, antennas, antennas), dtype)
+    by_surface, by_antenna = (
+        np.empty((2, size, size), dtype),
+        np.empty((2, antennas, antennas), dtype),
+    )
     value = 0.0
     for pilot in range(len(combiners)):
         w, v = combiners[pilot], shifts[pilot]

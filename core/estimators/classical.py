@@ -56,7 +56,9 @@ def matching_pursuit(patterns: Patterns, hardware: Hardware, noise_variance: flo
     def prepare(rows: Complex, scale: float) -> Solver:
         seen = sum(power(grid.analyse(row.conj())) for row in rows)
         # Atoms that the pilots barely see would be picked for noise, and then blown up.
-        weights = 1 / np.maximum(seen, max(0.1 * float(np.mean(seen)), (_RANK_TOLERANCE * scale) ** 2))
+        weights = 1 / np.maximum(
+            seen, max(0.1 * float(np.mean(seen)), (_RANK_TOLERANCE * scale) ** 2)
+        )
         pursue = partial(_pursue, rows, grid, weights, noise_variance)
         return lambda received: np.array([pursue(frame) for frame in received])
 

@@ -46,23 +46,25 @@ class Estimator:
         hardware: Hardware,
         patterns: Patterns,
         noise_variance: float,
-        factored: Posterior | None = None,
     ) -> None:
-        self._kernel, self.hardware, self.patterns = kernel, hardware, patterns
+        self.kernel, self.hardware, self.patterns = kernel, hardware, patterns
         self.noise_variance = noise_variance
         self._models: dict[bytes, Posterior] = {}
         self._solvers: dict[bytes, Solver] = {}
-        if factored is not None:
-            self.__dict__["whole"] = factored
 
     @cached_property
     def whole(self) -> Posterior:
         """The posterior given all the pilots."""
-        return posterior(self._kernel(), self.patterns, self.noise_variance)
+        return posterior(self.kernel(), self.patterns, self.noise_variance)
+
+    @property
+    def factored(self) -> bool:
+        """Whether `whole` has been computed."""
+        return "whole" in vars(self)
 
     def with_noise(self, noise_variance: float) -> "Estimator":
         """Return the estimator for another noise variance."""
-        return Estimator(self._kernel, self.hardware, self.patterns, noise_variance)
+        return Estimator(self.kernel, self.hardware, self.patterns, noise_variance)
 
     def mmse(self, received: Received) -> Estimate:
         """Return the posterior means; with drift they are those of mid-frame."""
@@ -96,9 +98,9 @@ class Estimator:
             return self.whole
 
         def factor() -> Posterior:
-            if amplitudes is None and indices is not None and "whole" in self.__dict__:
+            if amplitudes is None and indices is not None and self.factored:
                 return self.whole.select(indices)
-            return posterior(self._kernel(), self._used(indices, amplitudes), self.noise_variance)
+            return posterior(self.kernel(), self._used(indices, amplitudes), self.noise_variance)
 
         return _latest(self._models, _key(indices, amplitudes), factor)
 

@@ -58,7 +58,7 @@ class Posterior:
         return np.asarray((received @ self.gain).reshape(len(received), *self.loadings.shape[1:]))
 
     def fit(self, received: Complex) -> float:
-        """Return the frames' mean of y^H (A K A^H + noise I)^-1 y / Q, which the model puts at 1."""
+        """Return the frames' mean of y^H (A K A^H + noise I)^-1 y / Q, which should be 1."""
         return energy(received @ self.whitener.T) / received.size
 
     def select(self, indices: Integers) -> "Posterior":
@@ -129,7 +129,13 @@ def _by_svd(kernel: Kernel, patterns: Patterns, noise_variance: float) -> _Facto
     errors = (noise_variance / variances) @ power(along) + unseen
     errors += power(latent_loadings - right.T @ along).sum(axis=0)
     root = np.sqrt(variances)
-    return left * root, (left / root).conj().T, variances, along * (singular / root)[:, None], errors
+    return (
+        left * root,
+        (left / root).conj().T,
+        variances,
+        along * (singular / root)[:, None],
+        errors,
+    )
 
 
 def _information(variances: Real, noise_variance: float) -> float:

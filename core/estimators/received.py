@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -40,17 +41,27 @@ class Received:
         """Return the values without the symbols' phases, which leaves the noise as it was."""
         return self.values if self.symbols is None else self.values * phase(self.symbols).conj()
 
+    def amplitude_kinds(self) -> int:
+        """Return how many different sets of moduli the frames' symbols have."""
+        return 1 if self.symbols is None else int(self._kinds.max()) + 1
+
     def by_amplitudes(self) -> Iterator[tuple[Integers | slice, Real | None]]:
         """Yield the frames that share the symbols' moduli, and those moduli unless all are one."""
         if self.symbols is None:
             yield slice(None), None
-            return
+        elif self.amplitude_kinds() == 1:
+            moduli = np.abs(self.symbols[0])
+            yield slice(None), None if np.abs(moduli - 1).max() < 1e-12 else moduli
+        else:
+            for kind in range(self.amplitude_kinds()):
+                frames = np.flatnonzero(self._kinds == kind)
+                yield frames, np.abs(self.symbols[frames[0]])
+
+    @cached_property
+    def _kinds(self) -> Integers:
+        assert self.symbols is not None
         moduli = np.abs(self.symbols)
         rounded = (moduli / (moduli.max() or 1.0)).round(_SAME_MODULUS_DIGITS)
         if (rounded == rounded[0]).all():
-            yield slice(None), None if np.abs(moduli[0] - 1).max() < 1e-12 else moduli[0]
-            return
-        kinds = np.unique(rounded, axis=0, return_inverse=True)[1].ravel()
-        for kind in range(kinds.max() + 1):
-            frames = np.flatnonzero(kinds == kind)
-            yield frames, moduli[frames[0]]
+            return np.zeros(len(rounded), np.int64)
+        return np.unique(rounded, axis=0, return_inverse=True)[1].ravel()

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from core.arrays import Complex, Real, power
+from core.arrays import Complex, Real, compressed, power
 from core.kernels.base import Kernel, Latent, nearest_patterns
 from core.patterns import Patterns
 
@@ -13,9 +13,7 @@ class FactorKernel(Kernel):
     """K = R R^H for a factor R of (D, r)."""
 
     def __init__(self, factor: Complex, antennas: int) -> None:
-        if factor.shape[1] > len(factor):
-            factor = np.linalg.qr(factor.conj().T, mode="r").conj().T
-        self.factor = np.ascontiguousarray(factor)
+        self.factor = np.ascontiguousarray(compressed(factor))
         self.antennas, self.columns = antennas, len(factor) // antennas
         self._blocks = self.factor.reshape(antennas, self.columns, -1)
 

@@ -46,7 +46,9 @@ class JoinedKernel(Kernel):
         if stop <= edge:
             return self.left.restrict(slice(start, stop))
         right = self.right.restrict(slice(max(start - edge, 0), stop - edge))
-        return right if start >= edge else JoinedKernel(self.left.restrict(slice(start, edge)), right)
+        return (
+            right if start >= edge else JoinedKernel(self.left.restrict(slice(start, edge)), right)
+        )
 
     def scaled(self, gain: float, dtype: type = np.complex128) -> Kernel:
         return JoinedKernel(self.left.scaled(gain, dtype), self.right.scaled(gain, dtype))

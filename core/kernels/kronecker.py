@@ -104,7 +104,9 @@ class KroneckerKernel(Kernel):
         whitener = inverse_root(bs_first * ris_first + noise)
         inverse, second = whitener.conj().T @ whitener, bs_second * ris_second
         by_noise = inverse @ second @ -inverse
-        by_left = (by_noise * ris_first.T) @ patterns.combiners.conj() + (inverse * ris_second.T) @ left
+        by_left = (by_noise * ris_first.T) @ patterns.combiners.conj() + (
+            inverse * ris_second.T
+        ) @ left
         by_right = (by_noise * bs_first.T) @ patterns.phase_shifts + (inverse * bs_second.T) @ right
         by_shifts = by_right.astype(self.ris.dtype, copy=False) @ self.ris[0]
         gradient = Patterns((by_left @ self.bs[0]).conj(), by_shifts)

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from core.arrays import Complex, Real, decibels, energy
-from core.designs import Design, Method, Problem, design
+from core.designs import Design, Method, Problem
 from core.estimators import Estimate, Estimator
 from core.estimators.classical import DirectSplit
 from core.kernels import DenseKernel, JoinedKernel, Kernel
@@ -31,7 +31,8 @@ from core.learners.levels import NoiseTrack, PowerTrack
 from core.learners.probes import with_probes
 
 _NAMES = list(KINDS)
-_ECHO_SHARE = 0.6
+_KIN = np.array([*(_NAMES.index("hop" if n == "recent_hop" else n) for n in _NAMES), len(_NAMES)])
+_ECHO_SHARE = 0.4
 # Channels made elsewhere are taken to be this clean.
 _CHANNEL_NOISE = 1e-5
 # A direct path may always do something new, at this share of its power.
@@ -141,8 +142,6 @@ class AutoLearner(Learner):
 
     def lasting_problem(self) -> Problem:
         """The kernel of the frames so far in no order, without what predicts only the next one."""
-        if not self.informed:
-            return self.problem
         state = self._state
         weights = state.blend.weights.copy()
         estimates, recent, last = map(_NAMES.index, ("estimates", "recent_estimates", "still"))
@@ -196,7 +195,9 @@ class AutoLearner(Learner):
         return type(self)(self.model, replace(state, window=window))
 
     def _variance(self, noise: NoiseTrack, level: float) -> float:
-        return self.model.noise_variance or max(noise.variance or level / ASSUMED_SNR, 1e-14 * level)
+        return self.model.noise_variance or max(
+            noise.variance or level / ASSUMED_SNR, 1e-14 * level
+        )
 
     def _given(self) -> Iterator[Complex]:
         if (given := self.model.kernel) is not None:
@@ -235,14 +236,18 @@ class AutoLearner(Learner):
         share = _ECHO_SHARE + (1 - _ECHO_SHARE) * (len(item.samples) / self._size) ** 2
         barred = (np.arange(len(grams)) == _NAMES.index("still")) & state.candidates.restless
         trial = Trial(grams, item.samples, scale, variance, learn_noise)
-        blend, outcome = state.blend.refit(trial, Limits(fading, echoes, share, barred))
+        blend, outcome = state.blend.refit(
+            trial, Limits(fading, echoes, share, barred, _KIN[: len(grams)])
+        )
         if not self.informed and self.model.kernel is None:
             blend = state.blend  # All candidates were the identity, so none was tested.
         watch = state.watch
         if state.seen >= _SETTLING:
             trial = trial._replace(scale=outcome.scale)
             now, before = (blend.settle(trial, mix) for mix in (fresh, lasting + state.blend.usual))
-            watch = watch.after((now.log_likelihood - before.log_likelihood) / item.samples.shape[1])
+            watch = watch.after(
+                (now.log_likelihood - before.log_likelihood) / item.samples.shape[1]
+            )
         noise = replace(noise, guess=outcome.noise) if learn_noise else noise
         return replace(state, blend=blend, noise=noise, watch=watch), outcome.scale, outcome.noise
 
@@ -256,7 +261,9 @@ class AutoLearner(Learner):
             gain = 1.0 if symbols is None else energy(symbols) / symbols.size or 1.0
             direct = direct + energy(found) / (found.size * gain) * np.eye(len(direct))
         kernel = self._with_direct(cascaded, direct)
-        return Estimator(lambda: kernel, self._hardware, frame.patterns, variance).mmse(frame.received)
+        return Estimator(lambda: kernel, self._hardware, frame.patterns, variance).mmse(
+            frame.received
+        )
 
     def _first_drift(self, frame: Frame) -> Real | None:
         """Find the drift well enough that the direct path no longer leaks into the evidence."""
@@ -290,7 +297,9 @@ class AutoLearner(Learner):
         with suppress(np.linalg.LinAlgError):
             candidates = candidates.refit_waves(items, effort)
         if not lost or state.seen < _HOP_TRIAL or state.seen % _HOP_IDLE_PERIOD == 0:
-            channel = learned[np.argmax(np.abs(learned).sum(axis=1))].reshape(self._hardware.antennas, -1)
+            channel = learned[np.argmax(np.abs(learned).sum(axis=1))].reshape(
+                self._hardware.antennas, -1
+            )
             with suppress(np.linalg.LinAlgError):
                 afresh = lost and state.seen % _HOP_RETRY_PERIOD == 0
                 candidates = candidates.refit_hop(items, channel, afresh)
@@ -307,7 +316,9 @@ def _restarted(state: _State) -> _State:
     """Return `state` with nothing left of the frames before the change."""
     recent = int(state.watch.frames) - 1
     old = max(len(state.window) - recent, 0)
-    first = [kind.first for kind in KINDS.values()] + [0.01] * (len(state.blend.weights) - len(KINDS))
+    first = [kind.first for kind in KINDS.values()] + [0.01] * (
+        len(state.blend.weights) - len(KINDS)
+    )
     return replace(
         state,
         candidates=Candidates.blank(state.candidates.hardware),

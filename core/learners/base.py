@@ -122,7 +122,9 @@ class Learner(ABC):
 def white_kernel(hardware: Hardware, level: float) -> Kernel:
     """Return the kernel that assumes nothing but each entry's power, and a strong direct path."""
     antennas = np.eye(hardware.antennas, dtype=complex)
-    cascaded = KroneckerKernel(level * antennas[None], np.eye(hardware.elements, dtype=complex)[None])
+    cascaded = KroneckerKernel(
+        level * antennas[None], np.eye(hardware.elements, dtype=complex)[None]
+    )
     if not hardware.direct_path:
         return cascaded
     direct = DenseKernel(level * ASSUMED_DIRECT_GAIN * antennas, hardware.antennas)

@@ -7,10 +7,11 @@ from core.learners.base import ChannelFrame, Frame, LinkModel, PilotFrame
 _MOST_PARTS, _STEPS = 10, 10
 
 
-def learn_batch(model: LinkModel, frame: Frame) -> Problem:
+def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
     """Return the kernel and noise of the channels in `frame`, which come in no order.
 
     They go to the `auto` learner in parts, so that each part tests what the others taught.
+    Returns None if they hold nothing to learn from.
     """
     count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.received.values)
     parts = min(count, _MOST_PARTS)
@@ -23,4 +24,4 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem:
         else:
             part = PilotFrame(frame.patterns, frame.received.select(chosen))
         learner = learner.learn(part, effort=max(_STEPS // parts, 1))[0]
-    return learner.lasting_problem()
+    return learner.lasting_problem() if learner.informed else None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,8 @@ class Kind(NamedTuple):
         first: its weight in a new link.
         fading: the share of its weight that it gives up where nothing supports it.
         echo: it is made of past estimates.
-        lasting: what is added to its usual weight in the account that says that nothing has changed.
-        fresh: its weight in the account that says that everything has.
+        lasting: what it adds to its usual weight in the account that nothing has changed.
+        fresh: its weight in the account that everything has.
     """
 
     first: float
@@ -66,7 +66,9 @@ def _grids(hardware: Hardware) -> tuple[AngularGrid, AngularGrid]:
     # Any folding of a row into a rectangle keeps its plane waves, and a square is the best guess.
     rows = max(r for r in range(1, math.isqrt(elements) + 1) if elements % r == 0)
     shape = hardware.shape or (rows, elements // rows)
-    return angular_grid((hardware.antennas, *shape), (4, 4, 4)), angular_grid((1, *shape), (1, 8, 8))
+    return angular_grid((hardware.antennas, *shape), (4, 4, 4)), angular_grid(
+        (1, *shape), (1, 8, 8)
+    )
 
 
 def _packed(matrix: Complex) -> Real:
@@ -214,11 +216,13 @@ class Candidates:
     @classmethod
     def from_arrays(cls, hardware: Hardware, arrays: Checkpoint) -> "Candidates":
         """Undo `arrays`."""
-        hop = None
+        own: dict[str, Any] = {field.name: arrays[field.name] for field in fields(cls)[1:-1]}
         if "hop.hop" in arrays:
-            *parts, misfit = (arrays[f"hop.{field.name}"] for field in fields(FixedHop))
-            hop = FixedHop(*parts, misfit=float(misfit))  # type: ignore[misc]
-        return cls(hardware, *(arrays[field.name] for field in fields(cls)[1:-1]), hop=hop)  # type: ignore[misc]
+            hop: dict[str, Any] = {
+                part.name: arrays[f"hop.{part.name}"] for part in fields(FixedHop)
+            }
+            own["hop"] = FixedHop(**hop | {"misfit": float(hop["misfit"])})
+        return cls(hardware, **own)
 
 
 def _recent(items: Sequence[Scaled]) -> Batch:

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.linalg import get_blas_funcs, lapack
 
-from core.arrays import Complex, Real, energy, power
+from core.arrays import Complex, Real, compressed, energy, power
 from core.estimators.classical import DirectSplit
 from core.estimators.drift import turned_back
 from core.hardware import Hardware
@@ -93,7 +93,9 @@ def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evi
 
 def _reach(frame: PilotFrame, hardware: Hardware) -> _Reach:
     received, gains = frame.received, None
-    patterns = frame.patterns if received.indices is None else frame.patterns.select(received.indices)
+    patterns = (
+        frame.patterns if received.indices is None else frame.patterns.select(received.indices)
+    )
     if received.symbols is not None:
         # Subcarriers with different moduli are brought to common ones at the same mean noise.
         moduli = np.abs(received.symbols)
@@ -167,9 +169,13 @@ class Batch:
         ]
         self.noises = [max(group[0][0].noise, size / DOUBLE_RANGE) for group in groups.values()]
         self.dtype = np.complex64 if size / min(self.noises) < _SINGLE_RANGE else np.complex128
-        self.rows = np.concatenate([group[0][0].rows for group in groups.values()], dtype=self.dtype)
+        self.rows = np.concatenate(
+            [group[0][0].rows for group in groups.values()], dtype=self.dtype
+        )
         ends = np.cumsum([len(samples) for samples in self.samples])
-        self.spans = [slice(end - len(part), end) for end, part in zip(ends, self.samples, strict=True)]
+        self.spans = [
+            slice(end - len(part), end) for end, part in zip(ends, self.samples, strict=True)
+        ]
 
 
 class Whitened(NamedTuple):
@@ -200,14 +206,14 @@ def whiten(batch: Batch, rows: Complex, kernel: Complex, extra_noise: float = 0.
 
 
 def scatter(batch: Batch, rows: Complex, white: Whitened) -> tuple[Complex, Complex]:
-    """Return the lower triangles of A and B, whose difference is the gradient of the log-likelihood in the kernel."""
+    """Return the lower triangles of A and B; A - B is the log-likelihood's gradient in K."""
     whitened, seen = np.empty_like(rows), []
-    for span, whitener, innovations, weights in zip(batch.spans, *white, batch.weights, strict=True):
+    for span, whitener, innovations, weights in zip(
+        batch.spans, *white, batch.weights, strict=True
+    ):
         total = float(weights.sum())
         np.matmul(whitener * total**0.5, rows[span], out=whitened[span])
-        weighted = (innovations * np.sqrt(weights / total)).conj().T.astype(rows.dtype)
-        if len(weighted) > len(whitener):
-            weighted = np.linalg.qr(weighted, mode="r")
+        weighted = compressed(innovations * np.sqrt(weights / total)).conj().T.astype(rows.dtype)
         seen.append(weighted @ whitened[span])
     return gram_of_columns(np.concatenate(seen)), gram_of_columns(whitened)
 

@@ -14,7 +14,7 @@ from scipy.linalg import lapack
 from core.angular import AngularGrid
 from core.arrays import Complex, Real, energy
 from core.learners import spectral
-from core.learners.evidence import Batch, Scaled, gram_of_columns, whiten
+from core.learners.evidence import Batch, Scaled, gram_of_columns, scatter, whiten
 
 _MOST_ROWS = 1600
 _DAMPING, _LONGEST_STEP = 0.7, 0.15
@@ -54,10 +54,12 @@ class FixedHop:
 
     def user_rows(self, batch: Batch) -> Complex:
         """Return the rows through which the pilots see g."""
-        blocks = batch.rows.reshape(-1, *self.hop.shape)
-        return np.asarray(np.einsum("qmn,mn->qn", blocks, self.hop.astype(batch.dtype)))
+        hop: Complex = self.hop.astype(batch.dtype)
+        return np.asarray(np.einsum("qmn,mn->qn", batch.rows.reshape(-1, *hop.shape), hop))
 
-    def refit(self, items: Sequence[Scaled], grid: AngularGrid, user_grid: AngularGrid) -> "FixedHop":
+    def refit(
+        self, items: Sequence[Scaled], grid: AngularGrid, user_grid: AngularGrid
+    ) -> "FixedHop":
         """Take one step on g's spectrum and one on H, over the latest of `items`."""
         latest = _latest(items)
         batch = Batch(latest, np.ones(len(latest)))
@@ -74,9 +76,11 @@ class FixedHop:
             residuals.append(innovations.T.ravel())
             unexplained += energy(weights)
             expected += energy(whitener.T) * innovations.shape[1]
-        hop, moment, hop_spectrum = self._move(np.concatenate(slopes), np.concatenate(residuals), grid)
+        hop, moment, hop_spectrum = self._move(
+            np.concatenate(slopes), np.concatenate(residuals), grid
+        )
         misfit = self.misfit * (self.misfit * unexplained + 1) / (self.misfit * expected + 1)
-        seen = spectral.scatter(batch, rows, white)
+        seen = scatter(batch, rows, white)
         return replace(
             self,
             hop=hop,

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from core.arrays import Complex, energy
+from core.arrays import Complex, compressed, energy
 from core.designs import Problem
 from core.estimators import Estimator
 from core.kernels import DenseKernel, FactorKernel, Kernel
@@ -48,7 +48,9 @@ class PaperLearner(Learner):
             estimate = self.recall(frame)
         else:
             kernel, noise = white_kernel(model.hardware, level), level / ASSUMED_SNR
-            first = Estimator(lambda: kernel, model.hardware, frame.patterns, model.noise_variance or noise)
+            first = Estimator(
+                lambda: kernel, model.hardware, frame.patterns, model.noise_variance or noise
+            )
             channels, _, nmse_db, _, _ = first.mmse(frame.received)
             estimate = FrameEstimate(channels, nmse_db)
         estimates = (*self._estimates, _compressed(estimate.channels))[-model.window :]
@@ -75,4 +77,4 @@ class PaperLearner(Learner):
 def _compressed(channels: Complex) -> Complex:
     """Return at most D channels whose outer products sum to the mean of those of `channels`."""
     flat = channels.reshape(len(channels), -1) / len(channels) ** 0.5
-    return FactorKernel(flat.T, channels.shape[1]).factor.T.reshape(-1, *channels.shape[1:])
+    return compressed(flat.T).T.reshape(-1, *channels.shape[1:])

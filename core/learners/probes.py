@@ -29,4 +29,6 @@ def with_probes(
         return score(problem, patterns.select(np.minimum(np.arange(pilots), pilots - 2)))
     extra = problem.hardware.draw(1, np.random.default_rng([seed, 1]))
     combiners = np.vstack([patterns.combiners, extra.combiners])
-    return score(problem, Patterns(combiners, np.vstack([patterns.phase_shifts, extra.phase_shifts])))
+    return score(
+        problem, Patterns(combiners, np.vstack([patterns.phase_shifts, extra.phase_shifts]))
+    )

@@ -1,0 +1,113 @@
+"""`rispilot plot`."""
+
+import math
+from argparse import Namespace
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure, FigureBase
+
+from app.cli.inputs import channels_in, hardware_fields, hardware_of
+from app.errors import InputError
+from app.files import ArrayFile, require_writable
+from app.services.shapes import shaped, square
+from app.settings import Settings
+from core.angular import angular_grid
+from core.arrays import power
+from core.hardware import Hardware
+from core.kernels import checked_dense
+
+_MOST_PATTERNS, _MOST_ANTENNAS = 48, 8
+_RANGE_DB = 40
+_PHASE = {"cmap": "twilight", "vmin": -180, "vmax": 180}
+
+
+def plot(options: Namespace) -> None:
+    """Draw one file's content."""
+    require_writable(options.out, (".png", ".pdf", ".svg"))
+    limits = Settings.from_environment().limits
+    file = ArrayFile(options.file, limits)
+    fields = {"antennas": 1} if options.what == "patterns" else {}
+    hardware = hardware_of(fields | hardware_fields(options, limits, file), limits)
+    if options.what == "patterns":
+        figure = _patterns(file, hardware)
+    elif options.what == "kernel":
+        figure = _kernel(file, hardware)
+    else:
+        figure = _estimate(file, hardware, options.frame)
+    figure.savefig(options.out, dpi=130)
+    print(options.out)
+
+
+def _patterns(file: ArrayFile, hardware: Hardware) -> Figure:
+    fit = partial(shaped, field="phase_shifts", Q=None, N=hardware.elements)
+    shifts = fit(file.pick("phase_shifts", fit))
+    shown = shifts[:_MOST_PATTERNS]
+    across = min(len(shown), 8)
+    down = math.ceil(len(shown) / across)
+    figure = Figure((1.3 * across + 2, 1.45 * down + 0.7), layout="constrained")
+    panels = figure.subplots(down, across, squeeze=False).ravel()
+    for index, panel in enumerate(panels):
+        panel.set_axis_off()
+        if index < len(shown):
+            image = panel.imshow(
+                np.angle(shown[index], deg=True).reshape(hardware.grid[1:]), **_PHASE
+            )
+            panel.set_title(str(index), fontsize=9)
+    figure.colorbar(image, ax=panels.tolist(), label="phase (degrees)")
+    figure.suptitle(f"Phase shifts: {len(shown)} of {len(shifts)} pilots")
+    return figure
+
+
+def _kernel(file: ArrayFile, hardware: Hardware) -> Figure:
+    columns = hardware.elements if "direct_kernel" in file.arrays else hardware.columns
+    fit = partial(square, field="kernel", name="MN", size=hardware.antennas * columns)
+    whole = checked_dense(
+        fit(file.pick("kernel", fit)), hardware.antennas, "kernel", columns > hardware.elements
+    )
+    kernel = whole.restrict(slice(hardware.elements))
+    values = kernel.eigenvalues(kernel.size)
+    figure = Figure((11, 4.2), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    left.plot(np.arange(1, len(values) + 1), 10 * np.log10((values / values.sum()).clip(1e-8)))
+    left.set(title="Eigenvalues", xlabel="rank", ylabel="share of the power (dB)")
+    left.grid(alpha=0.3)
+    blocks = kernel.dense().reshape((hardware.antennas, hardware.elements) * 2)
+    _angular_spectrum(figure, right, np.einsum("mnmk->nk", blocks), hardware)
+    return figure
+
+
+def _estimate(file: ArrayFile, hardware: Hardware, frame: int) -> Figure:
+    channels = channels_in(file, "channel", hardware.antennas, hardware.columns)
+    if not 0 <= frame < len(channels):
+        raise InputError(f"--frame must lie between 0 and {len(channels) - 1}.")
+    channel = channels[frame, :, : hardware.elements]
+    shown = channel[:_MOST_ANTENNAS].reshape(-1, *hardware.grid[1:])
+    figure = Figure((2 * len(shown) + 6.5, 4.4), layout="constrained")
+    halves = figure.add_gridspec(1, 2, width_ratios=[2 * len(shown) + 1.5, 5])
+    left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
+    panels = left.subplots(2, len(shown), squeeze=False)
+    gains = 10 * np.log10(power(shown).clip(1e-300))
+    scale = {"vmin": max(gains.min(), gains.max() - _RANGE_DB), "vmax": gains.max()}
+    rows = (gains, scale, "gain (dB)"), (np.angle(shown, deg=True), _PHASE, "phase (degrees)")
+    for row, (values, style, label) in zip(panels, rows, strict=True):
+        for antenna, panel in enumerate(row):
+            image = panel.imshow(values[antenna], **style)
+            panel.set(xticks=[], yticks=[], title=f"antenna {antenna}")
+        left.colorbar(image, ax=row.tolist(), label=label)
+    _angular_spectrum(right, right.subplots(), channel.T @ channel.conj(), hardware)
+    return figure
+
+
+def _angular_spectrum(
+    figure: FigureBase, panel: Axes, covariance: np.ndarray, hardware: Hardware
+) -> None:
+    grid = angular_grid((1, *hardware.grid[1:]), (1, 8, 8))
+    spectrum = np.fft.fftshift(grid.spectrum(covariance)[0])
+    relative = 10 * np.log10((spectrum / max(spectrum.max(), 1e-300)).clip(10 ** (-_RANGE_DB / 10)))
+    image = panel.imshow(relative, extent=(-0.5, 0.5, -0.5, 0.5), origin="lower", cmap="magma")
+    panel.set(
+        title="Angular spectrum at the surface", xlabel="cycles per column", ylabel="cycles per row"
+    )
+    figure.colorbar(image, ax=panel, label="dB below the peak")

@@ -1,0 +1,163 @@
+"""`rispilot simulate`."""
+
+import multiprocessing
+from argparse import Namespace
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from typing import Any, NamedTuple
+
+import numpy as np
+from tqdm import tqdm
+
+from app.cli import report
+from app.cli.inputs import channels_in, hardware_fields, hardware_of, scenario_fields
+from app.errors import InputError
+from app.files import ArrayFile
+from app.schemas.kernels import ScenarioSpec
+from app.schemas.wire import validated
+from app.services import budget
+from app.services.kernels import require_learnable
+from app.services.scenarios import build_scenario
+from app.settings import Limits, Settings, cores
+from core.hardware import Hardware
+from core.learners import ChannelFrame, LinkModel, learn_batch
+from core.simulation import LEARNERS, SCHEMES, Experiment, evaluate, train
+from core.warmup import warm_up
+
+
+class _Plan(NamedTuple):
+    snr_sweep: list[float]
+    pilot_sweep: list[int]
+    trials: int
+    training_frames: int
+    curves: int
+
+
+_FULL = _Plan(
+    [-20, -15, -10, -5, 0, 5, 10, 15, 20],
+    [10, 20, 30, 45, 60, 80, 100, 125, 150, 175, 200, 225, 240, 256],
+    trials=300,
+    training_frames=100,
+    curves=6,
+)
+_QUICK = _Plan([-10, 0, 10], [15, 30, 60, 120, 200, 256], trials=60, training_frames=20, curves=2)
+
+
+def simulate(options: Namespace) -> None:
+    """Run both sweeps and the learning curve on all cores, and report them."""
+    limits, usual = Settings.from_environment().limits, _QUICK if options.quick else _FULL
+    plan = _Plan(
+        *(getattr(options, name, None) or value for name, value in usual._asdict().items())
+    )
+    schemes = _schemes(options)
+    _require_sane(options, plan, limits)
+    experiment = _experiment(options, plan, limits, learns=bool(LEARNERS.keys() & schemes))
+    options.out.mkdir(parents=True, exist_ok=True)
+    by_snr = [
+        (scheme, options.pilots, float(snr)) for scheme in schemes for snr in sorted(plan.snr_sweep)
+    ]
+    by_pilots = [
+        (scheme, count, options.snr_db) for scheme in schemes for count in sorted(plan.pilot_sweep)
+    ]
+    # The slowest go first, so that no core is left alone at the end.
+    points = sorted({*by_snr, *by_pilots}, key=lambda job: (job[0] != "armo-trained", -job[1], job))
+    jobs: dict[Any, tuple[Callable[..., Any], tuple[Any, ...]]] = {
+        job: (evaluate, job) for job in points
+    }
+    learners = [scheme for scheme in schemes if scheme in LEARNERS]
+    for scheme in learners:
+        for run in range(plan.curves):
+            jobs[scheme, run] = _curve, (scheme, options.curve_pilots, options.snr_db, run)
+    jobs["known"] = evaluate, ("armo", options.curve_pilots, options.snr_db)
+    done = _run(experiment, jobs, options.jobs or cores())
+    report.sweeps(options.out, [done[job] for job in by_snr], [done[job] for job in by_pilots])
+    if learners:
+        curves = {
+            name: np.mean([done[name, run] for run in range(plan.curves)], axis=0)
+            for name in learners
+        }
+        report.learning_curve(options.out, curves, done["known"])
+    print(report.pilot_table([done[job] for job in by_pilots]))
+    print(f"Figures and tables are in {options.out}")
+
+
+def _schemes(options: Namespace) -> list[str]:
+    asked = [name for item in options.schemes or SCHEMES for name in item.split(",")]
+    if unknown := set(asked) - set(SCHEMES):
+        raise InputError(f"There is no scheme {min(unknown)!r}. Choose from {', '.join(SCHEMES)}.")
+    return [scheme for scheme in SCHEMES if scheme in asked]
+
+
+def _require_sane(options: Namespace, plan: _Plan, limits: Limits) -> None:
+    limits.require("pilots", max(options.pilots, options.curve_pilots, *plan.pilot_sweep), "pilots")
+    limits.require("frames", plan.trials + plan.training_frames, "trials and training frames")
+    if not all(abs(snr) <= 200 for snr in (options.snr_db, *plan.snr_sweep)) or options.seed < 0:
+        raise InputError("Each SNR must lie within +-200 dB, and --seed cannot be negative.")
+
+
+def _experiment(options: Namespace, plan: _Plan, limits: Limits, learns: bool) -> Experiment:
+    hardware = hardware_of(
+        {"antennas": 4, "elements": [8, 8]} | hardware_fields(options, limits), limits
+    )
+    rng, scenario = np.random.default_rng(options.seed), scenario_fields(options, limits)
+    if learns or options.channels is not None:
+        require_learnable(hardware, limits, "elements")
+    if options.channels is not None:
+        if scenario is not None:
+            raise InputError("Give --channels or a scenario, not both.")
+        return _replay(ArrayFile(options.channels, limits), hardware, plan, options.seed)
+    if hardware.direct_path:
+        raise InputError(
+            "A scenario has no direct path. Replay channels that have one with --channels."
+        )
+    spec, frames = validated(ScenarioSpec, scenario or {}), plan.trials + plan.training_frames
+    cost = budget.scenario_kernel(hardware, spec.ris_bs.fixed)[0] + budget.scenario_channels(
+        hardware, frames
+    )
+    cost.require(limits, "elements")
+    model = build_scenario(spec, hardware)
+    trials = model.channels(plan.trials, rng)
+    return Experiment(
+        hardware, model.kernel, model.channels(plan.training_frames, rng), trials, options.seed
+    )
+
+
+def _replay(file: ArrayFile, hardware: Hardware, plan: _Plan, seed: int) -> Experiment:
+    """One random half gives the known kernel and the training; the other half is scored."""
+    channels = channels_in(file, "channels", hardware.antennas, hardware.columns)
+    channels = np.random.default_rng(seed).permutation(
+        channels[channels[..., : hardware.elements].any(axis=(1, 2))]
+    )
+    known, trials = np.array_split(channels, 2)
+    problem = learn_batch(LinkModel(hardware), ChannelFrame(known)) if len(trials) > 1 else None
+    if problem is None:
+        raise InputError(f"{file.path} needs at least 4 channels that are not all zero.")
+    return Experiment(
+        hardware, problem.kernel, known[: plan.training_frames], trials[: plan.trials], seed
+    )
+
+
+def _curve(experiment: Experiment, scheme: str, pilots: int, snr_db: float, run: int) -> np.ndarray:
+    pool = np.concatenate([experiment.training, experiment.trials])
+    channels = np.random.default_rng([experiment.seed, run]).permutation(pool)[
+        : len(experiment.training)
+    ]
+    return train(experiment, scheme, pilots, snr_db, channels)[1]
+
+
+def _run(
+    experiment: Experiment,
+    jobs: dict[Any, tuple[Callable[..., Any], tuple[Any, ...]]],
+    processes: int,
+) -> dict[Any, Any]:
+    warm_up()  # Compiled once here, and loaded from the cache by each process.
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+    try:
+        futures = {
+            pool.submit(call, experiment, *arguments): key
+            for key, (call, arguments) in jobs.items()
+        }
+        finished = tqdm(as_completed(futures), total=len(futures), unit="point", smoothing=0)
+        return {futures[future]: future.result() for future in finished}
+    finally:
+        pool.shutdown(cancel_futures=True)

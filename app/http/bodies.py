@@ -1,0 +1,39 @@
+"""Read a request's body, within the limit on one and on all that are held at once."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.requests import Request
+
+from app.errors import BusyError
+from app.settings import Limits
+
+_BODIES_AT_ONCE = 3
+
+
+class Bodies:
+    """Counts the bytes of the bodies being served."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits, self._held = limits, 0
+
+    @asynccontextmanager
+    async def of(self, request: Request) -> AsyncIterator[bytes]:
+        """Hold the body while it is served; one that declares too great a length is never read."""
+        declared = request.headers.get("content-length", "")
+        self._limits.require(
+            "body_bytes", int(declared) if declared.isdecimal() else 0, "body bytes"
+        )
+        chunks, size = [], 0
+        try:
+            async for chunk in request.stream():
+                chunks.append(chunk)
+                size, self._held = size + len(chunk), self._held + len(chunk)
+                self._limits.require("body_bytes", size, "body bytes")
+                if self._held > _BODIES_AT_ONCE * self._limits.body_bytes and size > 2**16:
+                    raise BusyError("Too many large requests are waiting. Try again shortly.")
+            body = b"".join(chunks)
+            chunks.clear()
+            yield body
+        finally:
+            self._held -= size

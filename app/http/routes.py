@@ -1,0 +1,134 @@
+"""The routes. Each hands its bytes to a lane, and holds no logic of its own."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from app.errors import BusyError
+from app.http import metrics
+from app.http.lanes import Lanes
+from app.http.openapi import EXAMPLE_LINK, documented
+from app.http.operations import Job
+from app.http.problems import Answer
+from app.schemas import replies, requests
+from app.schemas.fields import LINK_PATTERN
+from app.schemas.wire import render
+from rispilot.codec import Encoding, dumps
+
+router = APIRouter()
+LinkPath = Annotated[str, Path(pattern=LINK_PATTERN, examples=[EXAMPLE_LINK])]
+
+
+def _lanes(request: Request) -> Lanes:
+    lanes: Lanes = request.app.state.lanes
+    return lanes
+
+
+def _reply(reply: replies.Reply) -> Response:
+    return Answer(200, render(reply)).response()
+
+
+async def _in_pool(request: Request, operation: str, link: str = "") -> Response:
+    async with request.app.state.bodies.of(request) as body:
+        return (await _lanes(request).heavy(Job(operation, body, link))).response()
+
+
+@router.post("/design", **documented(requests.DesignRequest, replies.DesignReply))
+async def design(request: Request) -> Response:
+    """Design combiners and phase shifts for a kernel or a link, or score your own."""
+    return await _in_pool(request, "design")
+
+
+@router.post("/estimate", **documented(requests.EstimateRequest, replies.EstimateReply))
+async def estimate(request: Request) -> Response:
+    """Estimate the channel, by `design_id` or from the patterns that were applied."""
+    async with request.app.state.bodies.of(request) as body:
+        return (await _lanes(request).estimate(body)).response()
+
+
+@router.post("/beamform", **documented(requests.BeamRequest, replies.BeamReply))
+async def beamform(request: Request) -> Response:
+    """Find the combiner and phase shifts with the most received power."""
+    return await _in_pool(request, "beamform")
+
+
+_PUT = documented(requests.LinkRequest, replies.LinkReply)
+_PUT["responses"][201] = {"description": "The link is new.", "model": replies.LinkReply}
+
+
+@router.put("/links/{id}", **_PUT)
+async def put_link(request: Request, id: LinkPath) -> Response:
+    """Make a link. The examples below use this one, so run it first."""
+    return await _in_pool(request, "put_link", id)
+
+
+@router.post("/kernel/update", **documented(requests.UpdateRequest, replies.UpdateReply))
+async def update(request: Request) -> Response:
+    """Learn from one frame of a link, estimate it, and design the next if asked."""
+    return await _in_pool(request, "update")
+
+
+@router.get("/links", **documented(None, replies.LinksReply))
+async def list_links(request: Request) -> Response:
+    """List every link's id."""
+    lanes = _lanes(request)
+    return _reply(replies.LinksReply(links=await lanes.light(lanes.service.store.links)))
+
+
+@router.get("/links/{id}", **documented(None, replies.LinkReply))
+async def get_link(request: Request, id: LinkPath) -> Response:
+    """Show a link's settings and how many frames it has."""
+    lanes = _lanes(request)
+    return _reply(await lanes.light(lambda: lanes.service.links.get(id)))
+
+
+@router.get("/links/{id}/kernel", **documented(None, replies.KernelReply))
+async def link_kernel(
+    request: Request, id: LinkPath, encoding: Annotated[Encoding, Query()] = "lists"
+) -> Response:
+    """Fetch the kernel that a link has learned."""
+    job = Job("link_kernel", dumps({"link": id, "encoding": encoding}), id)
+    return (await _lanes(request).heavy(job)).response()
+
+
+@router.delete("/links/{id}", status_code=204, **documented(None, None))
+async def delete_link(request: Request, id: LinkPath) -> Response:
+    """Delete a link with its frames and designs."""
+    lanes = _lanes(request)
+    await lanes.light(lambda: lanes.service.links.delete(id))
+    return Response(status_code=204)
+
+
+@router.post("/scenario/kernel", **documented(requests.ScenarioRequest, replies.KernelReply))
+async def scenario_kernel(request: Request) -> Response:
+    """Compute the channel model's kernel."""
+    return await _in_pool(request, "scenario_kernel")
+
+
+@router.post("/scenario/channels", **documented(requests.ChannelsRequest, replies.ChannelsReply))
+async def scenario_channels(request: Request) -> Response:
+    """Draw channels from the channel model."""
+    return await _in_pool(request, "scenario_channels")
+
+
+@router.get("/healthz", **documented(None, replies.Status))
+async def healthz() -> Response:
+    """Say that the process is alive."""
+    return _reply(replies.Status(status="alive"))
+
+
+@router.get("/readyz", **documented(None, replies.Status))
+async def readyz(request: Request) -> Response:
+    """Say that the store answers and the compiled code is warm."""
+    lanes = _lanes(request)
+    if not lanes.pool.ready:
+        raise BusyError("The compiled code is still warming up. Try again shortly.")
+    await lanes.light(lanes.service.store.ping)
+    return _reply(replies.Status(status="ready"))
+
+
+@router.get("/metrics", response_class=Response)
+async def show_metrics(request: Request) -> Response:
+    """Expose Prometheus metrics."""
+    return Response(await _lanes(request).light(metrics.exposition), media_type=CONTENT_TYPE_LATEST)

@@ -1,0 +1,81 @@
+"""The estimate stream."""
+
+from contextlib import suppress
+
+from fastapi import WebSocket, WebSocketDisconnect
+
+from app.errors import BusyError, InputError
+from app.http import metrics
+from app.http.lanes import INLINE_BYTES, INLINE_PRODUCTS, Lanes
+from app.http.problems import explain
+from app.schemas.requests import StreamMessage, StreamOpening
+from app.schemas.wire import parse, render
+from app.services.stream import Stream
+from rispilot.codec import Encoding, dumps
+
+# A product of many frames runs this much faster for each multiplication than one frame's does.
+_BATCH_SPEEDUP = 16
+_LONGEST_TEXT = 2**20
+
+
+class _Session:
+    """A connection's stream, once its first message has opened one."""
+
+    def __init__(self, lanes: Lanes) -> None:
+        self._lanes, self._limits = lanes, lanes.service.limits
+        self._stream: Stream | None = None
+        self._encoding: Encoding = "lists"
+
+    async def text(self, body: bytes) -> bytes:
+        stream = self._stream
+        if len(body) > _LONGEST_TEXT:
+            raise InputError("A text message holds one frame's pilots; send many frames in binary.")
+        if stream is None:
+            opening = parse(StreamOpening, body, self._limits)
+            self._stream = await self._lanes.light(lambda: self._lanes.service.open_stream(opening))
+            self._encoding = opening.encoding
+            return dumps({"pilots": self._stream.pilots})
+
+        def add() -> bytes:
+            return render(stream.add(parse(StreamMessage, body, self._limits)), self._encoding)
+
+        pilots = len(body) // 128 + 1
+        quick = len(body) <= INLINE_BYTES and pilots * stream.products_per_frame <= INLINE_PRODUCTS
+        return await self._lanes.light(add, quick)
+
+    async def binary(self, body: bytes) -> bytes:
+        stream = self._stream
+        if stream is None:
+            raise InputError('Open the stream first, with {"design_id": ...}.', "design_id")
+        products = len(body) // (8 * stream.pilots) * stream.products_per_frame
+        quick = products <= INLINE_PRODUCTS * _BATCH_SPEEDUP
+        return await self._lanes.light(lambda: stream.estimate_frames(body), quick)
+
+
+async def estimate_stream(socket: WebSocket) -> None:
+    """Answer each message in turn. A bad one gets a problem document, and the stream goes on."""
+    lanes: Lanes = socket.app.state.lanes
+    if lanes.streams >= lanes.service.limits.streams:
+        busy = BusyError("Too many streams are open. Close one, or raise RISPILOT_MAX_STREAMS.")
+        return await socket.send_denial_response(explain(busy).response())
+    lanes.streams += 1
+    try:
+        with metrics.STREAMS.track_inprogress(), suppress(WebSocketDisconnect):
+            await socket.accept()
+            await _converse(socket, _Session(lanes))
+    finally:
+        lanes.streams -= 1
+
+
+async def _converse(socket: WebSocket, session: _Session) -> None:
+    while (message := await socket.receive())["type"] == "websocket.receive":
+        kind = "text" if message.get("bytes") is None else "binary"
+        try:
+            if kind == "text":
+                answer = await session.text(message["text"].encode())
+            else:
+                answer = await session.binary(message["bytes"])
+        except Exception as error:
+            kind, answer = "problem", explain(error).body
+        await (socket.send_bytes(answer) if kind == "binary" else socket.send_text(answer.decode()))
+        metrics.MESSAGES.labels(kind).inc()

@@ -1,0 +1,56 @@
+"""A pool process: it takes one job at a time on standard input, and answers on standard output.
+
+A message is `HEADER` (a status, and the lengths of two parts) followed by the parts.
+"""
+
+import os
+import signal
+import struct
+from typing import BinaryIO
+
+HEADER = struct.Struct("<HIQ")
+_NICENESS = 10
+
+
+def main() -> None:
+    """Serve jobs until the listener closes the pipe."""
+    # A signal to the whole process group must not cut short the work in flight.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    jobs, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    try:
+        _serve(jobs, answers)
+    except (BrokenPipeError, ConnectionResetError):
+        os._exit(0)
+
+
+def _serve(jobs: BinaryIO, answers: BinaryIO) -> None:
+    from app.http.logs import request_id
+    from app.http.operations import Job, perform
+    from app.services import Service
+    from app.settings import Settings
+    from app.store import open_store
+    from core.warmup import warm_up
+
+    settings = Settings.from_environment()
+    service = Service(open_store(settings), settings.limits)
+    warm_up()
+    if hasattr(os, "nice"):
+        os.nice(_NICENESS)  # The listener's quick answers go first.
+    status, reply = 0, b""
+    while True:
+        answers.write(HEADER.pack(status, 0, len(reply)))
+        answers.write(reply)
+        answers.flush()
+        reply, header = b"", jobs.read(HEADER.size)
+        if len(header) < HEADER.size:
+            return service.store.close()
+        _, label_size, body_size = HEADER.unpack(header)
+        operation, link, identifier = jobs.read(label_size).decode().split("\n")
+        request_id.set(identifier)
+        status, reply = perform(service, Job(operation, jobs.read(body_size), link))
+
+
+if __name__ == "__main__":
+    main()

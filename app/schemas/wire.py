@@ -1,0 +1,114 @@
+"""Turn bytes into requests and replies into bytes."""
+
+import math
+from typing import Any, TypeVar
+
+import numpy as np
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails, from_json
+
+from app.errors import InputError
+from app.schemas.replies import Reply
+from app.settings import Limits
+from rispilot.codec import Encoding, dumps, encode_array
+
+Request = TypeVar("Request", bound=BaseModel)
+
+# Parsed, a list or an object takes several times the memory of a number.
+_CONTAINER_COST = 4
+_LONGEST_NAME = 40
+_MOST_FIELDS = 64
+
+
+def parse(model: type[Request], body: bytes, limits: Limits) -> Request:
+    """Return the request in a JSON `body`, refusing one that would unpack too far."""
+    if len(body) * _CONTAINER_COST > limits.json_values:
+        count = _values(body, limits.json_values)
+        limits.require("json_values", count, "JSON values (base64 arrays count as one)")
+    try:
+        document = from_json(body, cache_strings=False)
+    except ValueError as error:
+        raise InputError(f"The body is not valid JSON: {error}.") from None
+    return validated(model, document)
+
+
+def validated(model: type[Request], document: object) -> Request:
+    """Return `document` as a request, or raise an error that never repeats its arrays."""
+    if not isinstance(document, dict):
+        raise InputError("The body must be a JSON object.")
+    _require_few_fields(document)
+    try:
+        return model.model_validate(document)
+    except ValidationError as error:
+        faults = error.errors(include_url=False, include_input=False, include_context=False)
+    # Of a union's failed branches, the one that got deepest is what the caller meant.
+    first = faults[0]["loc"][:1]
+    raise explained(max((f for f in faults if f["loc"][:1] == first), key=lambda f: len(f["loc"])))
+
+
+def render(reply: Reply, encoding: Encoding = "lists") -> bytes:
+    """Return `reply` as JSON."""
+    return dumps(_plain(reply, encoding))
+
+
+def require_finite(values: np.ndarray | float) -> None:
+    """Refuse a result that overflowed, which JSON would otherwise turn into null."""
+    if not (math.isfinite(values) if isinstance(values, float) else np.isfinite(values).all()):
+        raise InputError(
+            "The result overflows: the inputs' scales are too far apart. "
+            "State kernel, noise, patterns and pilots in consistent units."
+        )
+
+
+def _plain(value: Any, encoding: Encoding) -> Any:
+    if isinstance(value, Reply):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {name: _plain(item, encoding) for name, item in value.items() if item is not None}
+    if isinstance(value, np.ndarray) and value.dtype.kind == "i":
+        return np.ascontiguousarray(value)
+    if isinstance(value, np.ndarray | float):
+        require_finite(value)
+    return encode_array(value, encoding) if isinstance(value, np.ndarray) else value
+
+
+def _values(body: bytes, enough: int) -> int:
+    """Count a body's values from above, stopping once there are `enough`."""
+    count, step = 0, 2**22
+    for start in range(0, len(body), step):
+        for mark, cost in ((b",", 1), (b"[", _CONTAINER_COST), (b"{", _CONTAINER_COST), (b":", 8)):
+            if body.find(mark, start, start + step) >= 0:
+                count += cost * body.count(mark, start, start + step)
+        if count > enough:
+            break
+    return count
+
+
+def _require_few_fields(document: dict[str, Any]) -> None:
+    """Validation would describe every unknown field, however many there are."""
+    if len(document) > _MOST_FIELDS:
+        raise InputError(f"An object has {len(document)} fields; no request takes that many.")
+    for value in document.values():
+        if isinstance(value, dict):
+            _require_few_fields(value)
+
+
+def explained(fault: ErrorDetails) -> InputError:
+    """Return a validation fault as a sentence about its field."""
+    parts = [str(part)[:_LONGEST_NAME] for part in fault["loc"]]
+    if fault["type"] == "extra_forbidden":
+        field = ".".join([*filter(_is_field, parts[:-1]), parts[-1]])
+        return InputError(f"{field} is not a known field; check its spelling or drop it.", field)
+    field = ".".join(filter(_is_field, parts))
+    if fault["type"] == "missing":
+        return InputError(f"{field} is required.", field)
+    if fault["type"] == "value_error":
+        return InputError(f"{field} {fault['msg'].removeprefix('Value error, ')}.", field)
+    if fault["type"] == "string_pattern_mismatch":
+        return InputError(f"{field} takes up to 128 letters, digits and _ . : - only.", field)
+    return InputError(f"{field}: {fault['msg'].replace('Input', 'it', 1)}.", field)
+
+
+def _is_field(part: str) -> bool:
+    """Whether a part of a location is a field's name, and not that of a union's branch."""
+    return part.isidentifier() and part.islower() and part not in ("bool", "int", "str")

@@ -1,0 +1,174 @@
+"""A link in memory, kept in step with the store."""
+
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass
+
+from app.errors import NotFoundError, RecordError
+from app.services.cache import SizedCache
+from app.services.designs import gone, patterns_tree, stored_patterns
+from app.services.hardware import build_hardware
+from app.services.kernels import restore_kernel
+from app.settings import MIB
+from app.store import Store, records
+from app.store.base import Head, Snapshot
+from app.store.records import NewerFormatError, Tree
+from core.estimators import Received
+from core.learners import (
+    AutoLearner,
+    ChannelFrame,
+    Frame,
+    Learner,
+    LinkModel,
+    PaperLearner,
+    PilotFrame,
+)
+from core.patterns import Patterns
+
+_LEARNERS: dict[str, type[Learner]] = {"auto": AutoLearner, "paper": PaperLearner}
+
+
+def no_link(link: str) -> NotFoundError:
+    """Return the error for an id that names no link."""
+    return NotFoundError(f"There is no link {link}. Make it with PUT /links/{link}.", "link")
+
+
+def new_generation() -> str:
+    """Return a name that tells a link from every other that had its id."""
+    return secrets.token_hex(8)
+
+
+def frame_tree(frame: Frame) -> Tree:
+    """Return the stored form of `frame`, which needs no design to be read."""
+    if isinstance(frame, ChannelFrame):
+        return {"channel": frame.channels}
+    received = frame.received
+    return patterns_tree(frame.patterns) | {
+        "received": received.values,
+        "pilot_indices": received.indices,
+        "pilot_symbols": received.symbols,
+    }
+
+
+def stored_frame(tree: Tree) -> Frame:
+    """Undo `frame_tree`."""
+    if "channel" in tree:
+        return ChannelFrame(tree["channel"])
+    received = Received(tree["received"], tree.get("pilot_indices"), tree.get("pilot_symbols"))
+    return PilotFrame(stored_patterns(tree), received)
+
+
+def checkpoint_record(learner: Learner) -> bytes:
+    """Return the record of what `learner` has learned, under its tag."""
+    return records.dump({"tag": learner.TAG, "state": dict(learner.checkpoint())})
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """A link as it stood at `head`."""
+
+    id: str
+    head: Head
+    window: tuple[Frame, ...]
+    learner: Learner
+
+    @property
+    def model(self) -> LinkModel:
+        """Its settings."""
+        return self.learner.model
+
+    def after(self, frame: Frame, learner: Learner) -> "Link":
+        """Return the link with one more frame."""
+        head = Head(self.head.generation, self.head.frames + 1)
+        return Link(self.id, head, (*self.window, frame)[-self.model.window :], learner)
+
+    def design_entry(self, patterns: Patterns) -> tuple[str, bytes]:
+        """Return the id and the record under which this link keeps `patterns`."""
+        tree = patterns_tree(patterns)
+        key = records.digest(tree | {"generation": self.head.generation})
+        return f"{self.id}@{key}", records.dump(tree)
+
+
+def owner_of(design_id: str) -> str | None:
+    """Return the link that a design was made for, if any."""
+    link, mark, _ = design_id.partition("@")
+    return link if mark else None
+
+
+class LinkStates:
+    """Reads links, fetching only what has changed since this process last saw them."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._cache: SizedCache[Link] = SizedCache(192 * MIB)
+
+    def current(self, link: str) -> Link:
+        """Return the link as it stands now."""
+        known = self._cache.get(link)
+        if known is not None and (head := self._store.head(link)) and head[:2] == known.head[:2]:
+            return known
+        snapshot = self._store.snapshot(link, known.head if known else None)
+        if snapshot is None:
+            self._cache.drop(link)
+            raise no_link(link)
+        same = known is not None and known.head.generation == snapshot.head.generation
+        if same and known is not None and known.head.frames > snapshot.head.frames:
+            # The store went back in time, as after a restore; nothing in memory can be trusted.
+            self._cache.drop(link)
+            return self.current(link)
+        return self.keep(restore_link(link, snapshot, known if same else None))
+
+    def keep(self, link: Link) -> Link:
+        """Remember `link`, which the store now holds."""
+        size = link.model.hardware.antennas * link.model.hardware.columns
+        return self._cache.put(
+            link.id, link, 50 * size**2 + sum(_bytes(f, size) for f in link.window)
+        )
+
+    def patterns(self, link: Link, design_id: str) -> Patterns:
+        """Return the patterns of one of the link's own designs."""
+        record = self._store.get_link_design(link.id, design_id)
+        if record is None:
+            raise gone(design_id)
+        return stored_patterns(records.load(record, f"a design of link {link.id}"))
+
+
+def restore_link(link: str, snapshot: Snapshot, known: Link | None = None) -> Link:
+    """Return the link in `snapshot`, whose window goes on from that of `known`."""
+    what = f"link {link}"
+    settings = records.load(snapshot.settings, what)
+    model = known.model if known else _model(settings)
+    fresh = (stored_frame(records.load(record, what)) for record in snapshot.window)
+    window = (*(known.window if known else ()), *fresh)[-model.window :]
+    if len(window) != min(snapshot.head.frames, model.window):
+        raise RecordError(
+            f"The stored window of {what} is damaged: frames are missing. Restore the link."
+        )
+    learner = _LEARNERS[settings["learner"]](model)
+    checkpoint: Tree = {}
+    try:
+        checkpoint = records.load(snapshot.checkpoint, what)
+    except NewerFormatError:
+        raise
+    except RecordError:
+        pass  # The frames are the durable part, and a checkpoint can be made again from them.
+    if checkpoint.get("tag") == learner.TAG:
+        with suppress(KeyError):
+            return Link(link, snapshot.head, window, learner.resume(checkpoint["state"], window))
+    for frame in window:
+        learner = learner.learn(frame)[0]
+    return Link(link, snapshot.head, window, learner)
+
+
+def _model(settings: Tree) -> LinkModel:
+    hardware = build_hardware(settings["hardware"])
+    kernel = restore_kernel(settings["kernel"], hardware) if "kernel" in settings else None
+    return LinkModel(hardware, settings.get("noise_variance"), settings["window"], kernel)
+
+
+def _bytes(frame: Frame, size: int) -> int:
+    """A frame, with the rows and samples that the learner derives from it."""
+    if isinstance(frame, ChannelFrame):
+        return 2 * frame.channels.nbytes
+    rows = min(len(frame.patterns), size)
+    return frame.patterns.phase_shifts.nbytes + 24 * rows * size + 2 * frame.received.values.nbytes

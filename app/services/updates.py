@@ -1,0 +1,173 @@
+"""Count each frame of a link once, whoever else is writing."""
+
+import secrets
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from app.errors import BusyError, ConflictError, InputError
+from app.schemas.replies import UpdateReply
+from app.schemas.requests import PatternSpec, ReceivedSpec, UpdateRequest
+from app.schemas.wire import require_finite
+from app.services import advice, budget
+from app.services.designs import design_reply
+from app.services.link_state import Link, LinkStates, checkpoint_record, frame_tree, no_link
+from app.services.pilots import read_received
+from app.services.shapes import refuse_beside, shaped
+from app.settings import Limits
+from app.store import Store, records
+from app.store.base import Commit
+from core.hardware import Hardware
+from core.learners import ChannelFrame, Frame, FrameEstimate, PilotFrame
+from core.patterns import Patterns
+
+_PATIENCE_SECONDS = 60.0
+_POLL_SECONDS = 0.003
+_FAINTEST = 1e-60
+
+
+def read_channels(given: np.ndarray, hardware: Hardware, limits: Limits) -> np.ndarray:
+    """Return `channel` as (S, M, columns)."""
+    axes = {
+        "S": None,
+        "M": hardware.antennas,
+        "N+1" if hardware.direct_path else "N": hardware.columns,
+    }
+    channels = shaped(given, "channel", **axes).astype(complex, copy=False)
+    limits.require("frames", len(channels), "channels", "channel")
+    return channels
+
+
+def require_learnable_scale(values: np.ndarray, field: str) -> None:
+    """Refuse values whose squares would underflow; all zeros are simply no path."""
+    if 0 < np.abs(values).max() < _FAINTEST:
+        raise InputError(
+            f"{field} is below {_FAINTEST:g}, too faint to learn from. Check its units.", field
+        )
+
+
+class Updater:
+    """Learns from a frame, and commits it with the new state against the link's revision."""
+
+    def __init__(
+        self,
+        store: Store,
+        states: LinkStates,
+        limits: Limits,
+        patterns_for: Callable[[Link, UpdateRequest], Patterns],
+    ) -> None:
+        self._store, self._states, self._limits = store, states, limits
+        self._patterns_for = patterns_for
+
+    def update(self, request: UpdateRequest) -> UpdateReply:
+        """Add a frame to a link; once this returns, the frame is stored."""
+        token, deadline = secrets.token_hex(8), time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            self._await_turn(request.link, token, deadline)
+            started = time.monotonic()
+            if (reply := self._attempt(request, token)) is not None:
+                return reply
+            # Another replica got there first. Without a claim, a busy one could do so forever.
+            self._store.claim(request.link, token, 0.5 + 3 * (time.monotonic() - started))
+
+    def _await_turn(self, link: str, token: str, deadline: float) -> None:
+        while time.monotonic() < deadline:
+            head = self._store.head(link)
+            if head is None:
+                raise no_link(link)
+            if head.claim in ("", token):
+                return
+            time.sleep(_POLL_SECONDS)
+        raise BusyError(f"Other writers keep link {link} busy. Send the frame again.", "link")
+
+    def _attempt(self, request: UpdateRequest, token: str) -> UpdateReply | None:
+        link = self._states.current(request.link)
+        frame = self._frame(request, link)
+        tree, frame_id = frame_tree(frame), None
+        if request.frame is not None:
+            frame_id = records.digest({"frame": str(request.frame)}), records.digest(tree)
+            if (seen := self._store.frame_digest(link.id, frame_id[0])) is not None:
+                return self._repeat(request, frame, seen == frame_id[1])
+        learner, estimate = link.learner.learn(frame)
+        after = link.after(frame, learner)
+        reply, design = self._reply(request, after, estimate, duplicate=False)
+        commit = Commit(
+            records.dump(tree), checkpoint_record(learner), link.model.window, frame_id, design
+        )
+        if not self._store.commit(link.id, link.head._replace(claim=token), commit):
+            return None
+        self._states.keep(after)
+        return reply
+
+    def _repeat(self, request: UpdateRequest, frame: Frame, same_data: bool) -> UpdateReply:
+        if not same_data:
+            raise ConflictError(
+                "This frame id was already counted with other data. Give each frame its own id.",
+                "frame",
+            )
+        link = self._states.current(request.link)
+        reply, design = self._reply(request, link, link.learner.recall(frame), duplicate=True)
+        if design and not self._store.put_link_design(
+            link.id, link.head, *design, 2 * link.model.window
+        ):
+            raise no_link(link.id)
+        return reply
+
+    def _frame(self, request: UpdateRequest, link: Link) -> Frame:
+        hardware, limits = link.model.hardware, self._limits
+        frame: Frame
+        if request.channel is not None:
+            pilot_fields = "design_id", *PatternSpec.model_fields, *ReceivedSpec.model_fields
+            refuse_beside(
+                request, pilot_fields, "a frame is a channel or received pilots, not both"
+            )
+            frame = ChannelFrame(read_channels(request.channel, hardware, limits))
+            field, values, pilots = "channel", frame.channels, hardware.antennas * hardware.columns
+            # Whole channels share their rows, so the window costs as one frame of many samples.
+            cost = budget.learning(hardware, pilots, len(values) * link.model.window, 1)
+        elif request.received is None:
+            raise InputError(
+                "The frame is missing: give received pilots, or a channel.", "received"
+            )
+        else:
+            patterns = self._patterns_for(link, request)
+            frame = PilotFrame(patterns, read_received(request, len(patterns), limits))
+            field, values = "received", frame.received.values
+            cost = budget.learning(hardware, len(patterns), len(values), link.model.window)
+            dense = budget.Footprint((hardware.antennas * hardware.columns) ** 2)
+            cost += budget.posteriors(hardware, dense, frame.received)
+        require_learnable_scale(values, field)
+        cost += budget.reply(len(values) * hardware.antennas * hardware.columns, request.encoding)
+        cost.require(limits, field)
+        if request.next_pilots is not None:
+            limits.require("pilots", request.next_pilots, "pilots", "next_pilots")
+            dense = budget.Footprint((hardware.antennas * hardware.columns) ** 2)
+            budget.design(hardware, dense, request.next_pilots, "armo-joint").require(
+                limits, "next_pilots"
+            )
+        return frame
+
+    def _reply(
+        self, request: UpdateRequest, link: Link, estimate: FrameEstimate, duplicate: bool
+    ) -> tuple[UpdateReply, tuple[str, bytes] | None]:
+        """Everything that can fail is done here, before the frame is committed."""
+        problem, warnings = link.learner.problem, advice.about_learner(link.learner)
+        for values in (estimate.channels, estimate.nmse_db, problem.kernel.diagonal()):
+            require_finite(values)
+        entry = next_design = None
+        if request.next_pilots is not None:
+            made = link.learner.design(request.next_pilots)
+            entry = link.design_entry(made.patterns)
+            next_design = design_reply(entry[0], "armo-joint", problem, made, warnings)
+        reply = UpdateReply(
+            channel=estimate.channels[0] if len(estimate.channels) == 1 else estimate.channels,
+            frames=link.head.frames,
+            frames_in_window=len(link.window),
+            noise_variance=problem.noise_variance,
+            predicted_nmse_db=estimate.nmse_db,
+            duplicate=duplicate,
+            next_design=next_design,
+            warnings=warnings,
+        )
+        return reply, entry

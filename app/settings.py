@@ -1,0 +1,92 @@
+"""Configuration from the environment."""
+
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from app.errors import InputError, TooLargeError
+
+MIB = 2**20
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Each is set by `RISPILOT_MAX_<NAME>`."""
+
+    body_bytes: int = 128 * MIB
+    json_values: int = 6_000_000
+    antennas: int = 256
+    elements: int = 4096
+    pilots: int = 4096
+    frames: int = 100_000
+    window: int = 2000
+    links: int = 10_000
+    link_entries: int = 2048
+    design_storage_bytes: int = 1024 * MIB
+    seconds: int = 120
+    memory_bytes: int = 2048 * MIB
+    queue: int = 64
+    streams: int = 256
+
+    def require(self, name: str, amount: float, what: str, field: str = "") -> None:
+        """Refuse an `amount` of `what` that is past the limit called `name`."""
+        limit = getattr(self, name)
+        if amount > limit:
+            raise TooLargeError(
+                f"Over the limit on {what}: {amount:,.0f}, where at most {limit:,} is allowed. "
+                f"Send less, or raise RISPILOT_MAX_{name.upper()}.",
+                field,
+            )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that a deployment chooses."""
+
+    redis_url: str = field(default="", repr=False)
+    data_dir: Path = field(default_factory=lambda: user_data_path("rispilot"))
+    api_key: str = field(default="", repr=False)
+    allowed_hosts: tuple[str, ...] = ()
+    pool_size: int = 1
+    limits: Limits = field(default_factory=Limits)
+
+    @classmethod
+    def from_environment(cls) -> "Settings":
+        """Read the variables that `docs/deployment.md` lists."""
+        limits = {
+            limit.name: _positive(f"RISPILOT_MAX_{limit.name.upper()}", getattr(Limits, limit.name))
+            for limit in fields(Limits)
+        }
+        return cls(
+            redis_url=os.environ.get("REDIS_URL", ""),
+            data_dir=Path(os.environ.get("RISPILOT_DATA_DIR") or cls().data_dir).expanduser(),
+            api_key=os.environ.get("RISPILOT_API_KEY", "").strip(),
+            allowed_hosts=tuple(
+                os.environ.get("RISPILOT_ALLOWED_HOSTS", "").replace(",", " ").split()
+            ),
+            pool_size=_positive("RISPILOT_POOL_SIZE", default_pool_size(1)),
+            limits=Limits(**limits),
+        )
+
+
+def cores() -> int:
+    """Return the number of cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def default_pool_size(workers: int) -> int:
+    """Share the cores among `workers` listeners; each pool process costs memory, hence the cap."""
+    return max(min(cores(), 8) // workers, 1)
+
+
+def _positive(variable: str, default: int) -> int:
+    text = os.environ.get(variable, "").strip()
+    if not text:
+        return default
+    if not text.isdecimal() or int(text) < 1:
+        raise InputError(f"{variable} must be a positive whole number.", variable)
+    return int(text)

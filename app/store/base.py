@@ -1,0 +1,132 @@
+"""The one interface to stored state. It moves records as bytes and never looks inside."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+DESIGN_SECONDS = 30 * 24 * 3600
+FRAME_IDS_KEPT = 10_000
+
+
+class Head(NamedTuple):
+    """Where a link stands.
+
+    Attributes:
+        generation: differs between links that had the same id.
+        frames: accepted so far; it is also the revision that a commit must match.
+        claim: the token of a writer who lost a race and goes next, or empty.
+    """
+
+    generation: str
+    frames: int
+    claim: str = ""
+
+
+class Snapshot(NamedTuple):
+    """A link at one instant; `window` holds the frames asked for, oldest first."""
+
+    head: Head
+    settings: bytes
+    checkpoint: bytes
+    window: list[bytes]
+
+
+class Commit(NamedTuple):
+    """One frame with the state after it.
+
+    Attributes:
+        frame: its record.
+        checkpoint: the learner's.
+        window: how many frames to keep, and half as many as designs.
+        frame_id: a key for the caller's id and a digest of the frame's data, or None.
+        design: the key and record of the next frame's design, or None.
+    """
+
+    frame: bytes
+    checkpoint: bytes
+    window: int
+    frame_id: tuple[str, str] | None = None
+    design: tuple[str, bytes] | None = None
+
+
+class LinkDump(NamedTuple):
+    """All of a link. Frame ids and designs are listed oldest first."""
+
+    snapshot: Snapshot
+    frame_ids: list[tuple[str, str]]
+    designs: list[tuple[str, bytes]]
+
+
+class Store(ABC):
+    """Every method is atomic, and may raise `StoreAwayError` or `StoreFullError`."""
+
+    @abstractmethod
+    def ping(self) -> None:
+        """Return if the store answers."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Let go of connections."""
+
+    @abstractmethod
+    def put_design(self, key: str, record: bytes, budget: int) -> None:
+        """Keep a design, evicting the least recently used ones past `budget` bytes."""
+
+    @abstractmethod
+    def get_design(self, key: str) -> bytes | None:
+        """Return a design, which counts as a use."""
+
+    @abstractmethod
+    def touch_design(self, key: str) -> bool:
+        """Count a use of a design; return whether it is still there."""
+
+    @abstractmethod
+    def create_link(self, link: str, dump: LinkDump) -> bool:
+        """Store a new or restored link; return false, changing nothing, if the id is taken."""
+
+    @abstractmethod
+    def delete_link(self, link: str) -> bool:
+        """Remove a link with all it has; return whether it was there."""
+
+    @abstractmethod
+    def links(self) -> list[str]:
+        """Return every link's id, sorted."""
+
+    @abstractmethod
+    def link_count(self) -> int:
+        """Return the number of links."""
+
+    @abstractmethod
+    def head(self, link: str) -> Head | None:
+        """Return where a link stands."""
+
+    @abstractmethod
+    def settings(self, link: str) -> tuple[Head, bytes] | None:
+        """Return a link's head and settings."""
+
+    @abstractmethod
+    def snapshot(self, link: str, known: Head | None = None) -> Snapshot | None:
+        """Return a link, less the frames that a reader at `known` already has."""
+
+    @abstractmethod
+    def dump_link(self, link: str) -> LinkDump | None:
+        """Return all of a link."""
+
+    @abstractmethod
+    def frame_digest(self, link: str, key: str) -> str | None:
+        """Return the digest stored with a frame id, if it is among the latest."""
+
+    @abstractmethod
+    def commit(self, link: str, head: Head, commit: Commit) -> bool:
+        """Add a frame durably if the link still stands at `head`, ending that head's claim."""
+
+    @abstractmethod
+    def claim(self, link: str, token: str, seconds: float) -> None:
+        """Ask other writers to wait, unless one has asked already. Safety never depends on it."""
+
+    @abstractmethod
+    def put_link_design(self, link: str, head: Head, key: str, record: bytes, keep: int) -> bool:
+        """Keep a design among the link's `keep` latest; return false if that link is gone."""
+
+    @abstractmethod
+    def get_link_design(self, link: str, key: str) -> bytes | None:
+        """Return a link's design, which counts as a use."""

@@ -1,0 +1,291 @@
+"""State in one SQLite file, which several processes may share."""
+
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from app.errors import RecordError, StoreAwayError, StoreFullError
+from app.store.base import DESIGN_SECONDS, FRAME_IDS_KEPT, Commit, Head, LinkDump, Snapshot, Store
+
+# Records sit apart from the columns that change often, as SQLite rewrites whole rows.
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS designs (
+    key TEXT PRIMARY KEY, used REAL NOT NULL, size INTEGER NOT NULL);
+CREATE INDEX IF NOT EXISTS designs_by_use ON designs (used, size);
+CREATE TABLE IF NOT EXISTS design_records (
+    key TEXT PRIMARY KEY REFERENCES designs ON DELETE CASCADE, record BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS links (
+    link TEXT PRIMARY KEY, generation TEXT NOT NULL, frames INTEGER NOT NULL,
+    claim TEXT NOT NULL DEFAULT '', claim_ends REAL NOT NULL DEFAULT 0);
+CREATE TABLE IF NOT EXISTS settings (
+    link TEXT PRIMARY KEY REFERENCES links ON DELETE CASCADE, record BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS checkpoints (
+    link TEXT PRIMARY KEY REFERENCES links ON DELETE CASCADE, record BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS frames (
+    link TEXT REFERENCES links ON DELETE CASCADE, number INTEGER, record BLOB NOT NULL,
+    PRIMARY KEY (link, number));
+CREATE TABLE IF NOT EXISTS frame_ids (
+    link TEXT REFERENCES links ON DELETE CASCADE, number INTEGER, key TEXT NOT NULL,
+    digest TEXT NOT NULL, PRIMARY KEY (link, number), UNIQUE (link, key)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS link_designs (
+    link TEXT REFERENCES links ON DELETE CASCADE, key TEXT, used INTEGER NOT NULL,
+    record BLOB NOT NULL, PRIMARY KEY (link, key));
+CREATE INDEX IF NOT EXISTS link_designs_by_use ON link_designs (link, used);
+"""
+_NEXT_USE = "(SELECT coalesce(max(used), 0) + 1 FROM link_designs WHERE link = :link)"
+_BUSY_SECONDS = 5.0
+
+
+class SqliteStore(Store):
+    """One connection, used by one thread at a time. Without a path, state lives in memory."""
+
+    def __init__(self, path: Path | None) -> None:
+        self._path, self._lock = path, threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    def ping(self) -> None:
+        self.link_count()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._connection is not None:
+                self._connection.close()
+            self._connection = None
+
+    def put_design(self, key: str, record: bytes, budget: int) -> None:
+        with self._transaction("write") as db:
+            now = time.time()
+            db.execute("DELETE FROM designs WHERE key = ? OR used < ?", (key, now - DESIGN_SECONDS))
+            excess = (
+                db.execute("SELECT total(size) FROM designs").fetchone()[0] + len(record) - budget
+            )
+            while excess > 0 and (
+                oldest := db.execute(
+                    "SELECT key, size FROM designs ORDER BY used LIMIT 1"
+                ).fetchone()
+            ):
+                db.execute("DELETE FROM designs WHERE key = ?", oldest[:1])
+                excess -= oldest[1]
+            db.execute("INSERT INTO designs VALUES (?, ?, ?)", (key, now, len(record)))
+            db.execute("INSERT INTO design_records VALUES (?, ?)", (key, record))
+
+    def get_design(self, key: str) -> bytes | None:
+        if not self.touch_design(key):
+            return None
+        with self._transaction() as db:
+            return _blob(db, "SELECT record FROM design_records WHERE key = ?", key)
+
+    def touch_design(self, key: str) -> bool:
+        now = time.time()
+        live = {"key": key, "now": now, "oldest": now - DESIGN_SECONDS}
+        # Reading must go on when the disk is full.
+        with suppress(StoreFullError), self._transaction("write") as db:
+            db.execute("UPDATE designs SET used = :now WHERE key = :key AND used >= :oldest", live)
+        with self._transaction() as db:
+            found = db.execute("SELECT 1 FROM designs WHERE key = :key AND used >= :oldest", live)
+            return found.fetchone() is not None
+
+    def create_link(self, link: str, dump: LinkDump) -> bool:
+        head, settings, checkpoint, window = dump.snapshot
+        with self._transaction("durable") as db:
+            if _head(db, link) is not None:
+                return False
+            db.execute(
+                "INSERT INTO links (link, generation, frames) VALUES (?, ?, ?)", (link, *head[:2])
+            )
+            db.execute("INSERT INTO settings VALUES (?, ?)", (link, settings))
+            db.execute("INSERT INTO checkpoints VALUES (?, ?)", (link, checkpoint))
+            for number, frame in enumerate(window, head.frames - len(window) + 1):
+                db.execute("INSERT INTO frames VALUES (?, ?, ?)", (link, number, frame))
+            for frame_id in dump.frame_ids:
+                _add_frame_id(db, link, *frame_id)
+            for key, record in dump.designs:
+                _add_design(db, link, key, record, len(dump.designs))
+            return True
+
+    def delete_link(self, link: str) -> bool:
+        with self._transaction("durable") as db:
+            return db.execute("DELETE FROM links WHERE link = ?", (link,)).rowcount > 0
+
+    def links(self) -> list[str]:
+        with self._transaction() as db:
+            return [link for (link,) in db.execute("SELECT link FROM links ORDER BY link")]
+
+    def link_count(self) -> int:
+        with self._transaction() as db:
+            return int(db.execute("SELECT count(*) FROM links").fetchone()[0])
+
+    def head(self, link: str) -> Head | None:
+        with self._transaction() as db:
+            return _head(db, link)
+
+    def settings(self, link: str) -> tuple[Head, bytes] | None:
+        with self._transaction() as db:
+            head = _head(db, link)
+            return head and (
+                head,
+                _blob(db, "SELECT record FROM settings WHERE link = ?", link) or b"",
+            )
+
+    def snapshot(self, link: str, known: Head | None = None) -> Snapshot | None:
+        with self._transaction() as db:
+            return _snapshot(db, link, known)
+
+    def dump_link(self, link: str) -> LinkDump | None:
+        with self._transaction() as db:
+            snapshot = _snapshot(db, link, None)
+            ids = "SELECT key, digest FROM frame_ids WHERE link = ? ORDER BY number"
+            designs = "SELECT key, record FROM link_designs WHERE link = ? ORDER BY used"
+            return snapshot and LinkDump(
+                snapshot,
+                db.execute(ids, (link,)).fetchall(),
+                db.execute(designs, (link,)).fetchall(),
+            )
+
+    def frame_digest(self, link: str, key: str) -> str | None:
+        with self._transaction() as db:
+            query = "SELECT digest FROM frame_ids WHERE link = ? AND key = ?"
+            return next((str(row[0]) for row in db.execute(query, (link, key)).fetchall()), None)
+
+    def commit(self, link: str, head: Head, commit: Commit) -> bool:
+        with self._transaction("durable") as db:
+            advance = "UPDATE links SET frames = frames + 1"
+            advance += " WHERE link = ? AND generation = ? AND frames = ?"
+            if not db.execute(advance, (link, *head[:2])).rowcount:
+                return False
+            number = head.frames + 1
+            db.execute(
+                "UPDATE links SET claim_ends = 0 WHERE link = ? AND claim = ?", (link, head.claim)
+            )
+            db.execute(
+                "DELETE FROM frames WHERE link = ? AND number <= ?", (link, number - commit.window)
+            )
+            db.execute("INSERT INTO frames VALUES (?, ?, ?)", (link, number, commit.frame))
+            db.execute("REPLACE INTO checkpoints VALUES (?, ?)", (link, commit.checkpoint))
+            if commit.frame_id is not None:
+                _add_frame_id(db, link, *commit.frame_id)
+            if commit.design is not None:
+                _add_design(db, link, *commit.design, 2 * commit.window)
+            return True
+
+    def claim(self, link: str, token: str, seconds: float) -> None:
+        with self._transaction("write") as db:
+            now = time.time()
+            take = "UPDATE links SET claim = ?, claim_ends = ? WHERE link = ? AND claim_ends < ?"
+            db.execute(take, (token, now + seconds, link, now))
+
+    def put_link_design(self, link: str, head: Head, key: str, record: bytes, keep: int) -> bool:
+        with self._transaction("write") as db:
+            present = _head(db, link)
+            if present is None or present.generation != head.generation:
+                return False
+            _add_design(db, link, key, record, keep)
+            return True
+
+    def get_link_design(self, link: str, key: str) -> bytes | None:
+        with suppress(StoreFullError), self._transaction("write") as db:
+            touch = f"UPDATE link_designs SET used = {_NEXT_USE} WHERE link = :link AND key = :key"
+            db.execute(f"{touch} AND used + 1 < {_NEXT_USE}", {"link": link, "key": key})
+        with self._transaction() as db:
+            return _blob(
+                db, "SELECT record FROM link_designs WHERE link = ? AND key = ?", link, key
+            )
+
+    @contextmanager
+    def _transaction(self, kind: str = "read") -> Iterator[sqlite3.Connection]:
+        """A `write` survives a crash of the service; a `durable` one also a loss of power."""
+        try:
+            with self._lock:
+                db = self._connection = self._connection or self._connect()
+                if kind != "read":
+                    db.execute(f"PRAGMA synchronous = {'FULL' if kind == 'durable' else 'NORMAL'}")
+                db.execute("BEGIN" if kind == "read" else "BEGIN IMMEDIATE")
+                with db:
+                    yield db
+        except sqlite3.Error as error:
+            raise _translated(error) from error
+        except OSError as error:
+            raise StoreAwayError(
+                f"The data folder cannot be used ({error.strerror}). Check RISPILOT_DATA_DIR."
+            ) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._path is not None:
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        db = sqlite3.connect(
+            self._path or ":memory:", _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            db.executescript(
+                "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;"
+                "PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = OFF;" + _SCHEMA
+            )
+        except sqlite3.Error:
+            db.close()
+            raise
+        return db
+
+
+def _translated(error: sqlite3.Error) -> Exception:
+    name = getattr(error, "sqlite_errorname", "")
+    if name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLITE_TOOBIG"):
+        return StoreFullError(
+            "The disk is full, so nothing was stored and every link is as it was. "
+            "Free space in RISPILOT_DATA_DIR, then send the request again."
+        )
+    if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+        return RecordError("The SQLite file is damaged. Restore it from a backup.")
+    return StoreAwayError(f"The SQLite file cannot be used now ({error}). Try again shortly.")
+
+
+def _blob(db: sqlite3.Connection, query: str, *parameters: str) -> bytes | None:
+    row = db.execute(query, parameters).fetchone()
+    return None if row is None else _bytes(row[0])
+
+
+def _bytes(value: object) -> bytes:
+    """A column takes any type, and anything but bytes is a damaged record."""
+    return value if isinstance(value, bytes) else b"?"
+
+
+def _head(db: sqlite3.Connection, link: str) -> Head | None:
+    query = "SELECT generation, frames, CASE WHEN claim_ends > ? THEN claim ELSE '' END FROM links"
+    row = db.execute(f"{query} WHERE link = ?", (time.time(), link)).fetchone()
+    return None if row is None else Head(*row)
+
+
+def _snapshot(db: sqlite3.Connection, link: str, known: Head | None) -> Snapshot | None:
+    head = _head(db, link)
+    if head is None:
+        return None
+    after = known.frames if known is not None and known.generation == head.generation else 0
+    query = "SELECT record FROM frames WHERE link = ? AND number > ? ORDER BY number"
+    return Snapshot(
+        head,
+        _blob(db, "SELECT record FROM settings WHERE link = ?", link) or b"",
+        _blob(db, "SELECT record FROM checkpoints WHERE link = ?", link) or b"",
+        [_bytes(record) for (record,) in db.execute(query, (link, after))],
+    )
+
+
+def _add_frame_id(db: sqlite3.Connection, link: str, key: str, digest: str) -> None:
+    last = (
+        db.execute("SELECT max(number) FROM frame_ids WHERE link = ?", (link,)).fetchone()[0] or 0
+    )
+    db.execute(
+        "DELETE FROM frame_ids WHERE link = ? AND number <= ?", (link, last + 1 - FRAME_IDS_KEPT)
+    )
+    db.execute("INSERT INTO frame_ids VALUES (?, ?, ?, ?)", (link, last + 1, key, digest))
+
+
+def _add_design(db: sqlite3.Connection, link: str, key: str, record: bytes, keep: int) -> None:
+    values = {"link": link, "key": key, "record": record, "keep": keep}
+    db.execute(f"REPLACE INTO link_designs VALUES (:link, :key, {_NEXT_USE}, :record)", values)
+    db.execute(
+        "DELETE FROM link_designs WHERE link = :link AND used <= (SELECT used FROM link_designs"
+        " WHERE link = :link ORDER BY used DESC LIMIT 1 OFFSET :keep)",
+        values,
+    )

@@ -1,0 +1,76 @@
+"""The two arrays, in the y-z plane: the BS faces +x and the RIS faces -x."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from core.arrays import Complex, Real
+from core.channel.coupling import PATCH_EXPONENT, dipole_coupling, patch_coupling
+from core.channel.rays import Fan
+
+# A real patch leaks behind it; 30 dB is the limit that TR 38.901 puts on an element's attenuation.
+_BACK_LOBE = 1e-3
+
+
+@dataclass(frozen=True, eq=False)
+class PlanarArray:
+    """Vertical dipoles or patches, numbered row by row from the top left.
+
+    Attributes:
+        element: what it is made of.
+        shape: rows and columns.
+        spacing: in wavelengths.
+        patterned: false makes the elements isotropic.
+        coupling: a matrix, or whether to use the closed form.
+    """
+
+    element: Literal["dipole", "patch"]
+    shape: tuple[int, int]
+    spacing: float = 0.25
+    patterned: bool = True
+    coupling: Complex | bool = True
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self.shape[0] * self.shape[1]
+
+    def responses(self, fan: Fan) -> Complex:
+        """Return the response to each pairing of the fan's angles, (azimuths, zeniths, size)."""
+        azimuth, zenith = np.meshgrid(fan.azimuths, fan.zeniths, indexing="ij")
+        across, down = np.sin(zenith) * np.sin(azimuth), -np.cos(zenith)
+        rows, cols = (
+            np.exp(2j * np.pi * self.spacing * cosine[..., None] * np.arange(count))
+            for cosine, count in zip((down, across), self.shape, strict=True)
+        )
+        rows *= self._field(azimuth, zenith)[..., None]
+        plain = (rows[..., None] * cols[..., None, :]).reshape(-1, self.size)
+        coupled = plain if self._matrix is None else plain @ self._matrix.T
+        return np.asarray(coupled.reshape(*azimuth.shape, -1))
+
+    def covariance(self, fan: Fan) -> Complex:
+        """Return the mean of a a^H over the fan's pairings."""
+        responses = self.responses(fan).reshape(-1, self.size)
+        return np.asarray(responses.T @ responses.conj() / len(responses))
+
+    def _field(self, azimuth: Real, zenith: Real) -> Real:
+        if not self.patterned:
+            return np.ones_like(azimuth)
+        if self.element == "dipole":
+            return np.asarray(
+                np.cos(np.pi / 2 * np.cos(zenith)) / np.abs(np.sin(zenith)).clip(1e-6)
+            )
+        facing = (-np.sin(zenith) * np.cos(azimuth)).clip(0)
+        return np.asarray(np.sqrt((facing**PATCH_EXPONENT).clip(_BACK_LOBE)))
+
+    @cached_property
+    def _matrix(self) -> Complex | None:
+        if isinstance(self.coupling, np.ndarray):
+            return np.asarray(self.coupling / (np.abs(self.coupling).max() or 1.0))
+        if not self.coupling:
+            return None
+        row, col = np.divmod(np.arange(self.size), self.shape[1])
+        distances = self.spacing * np.hypot(row[:, None] - row, col[:, None] - col)
+        return (dipole_coupling if self.element == "dipole" else patch_coupling)(distances)

@@ -1,0 +1,85 @@
+"""The client's exceptions.
+
+RispilotError
+    UnreachableError        no answer
+    ServiceError            the service refused; has `status`, `detail` and `field`
+        InputError          422
+        AuthenticationError 401, 403
+        NotFoundError       404
+        ConflictError       409
+        LimitError          413
+        BusyError           503, after the retries ran out
+        StorageFullError    507
+"""
+
+import orjson
+
+
+class RispilotWarning(UserWarning):
+    """One of a reply's `warnings`."""
+
+
+class RispilotError(Exception):
+    """The base of all that the client raises."""
+
+
+class UnreachableError(RispilotError):
+    """The service gave no answer."""
+
+
+class ServiceError(RispilotError):
+    """A refusal, with the service's own message."""
+
+    def __init__(self, detail: str, status: int = 0, field: str = "") -> None:
+        super().__init__(detail)
+        self.detail, self.status, self.field = detail, status, field
+
+
+class InputError(ServiceError, ValueError):
+    """The request must be corrected."""
+
+
+class AuthenticationError(ServiceError):
+    """The key, origin or host was refused."""
+
+
+class NotFoundError(ServiceError):
+    """No such design or link."""
+
+
+class ConflictError(ServiceError):
+    """The request contradicts what is stored."""
+
+
+class LimitError(ServiceError):
+    """The request is past one of the service's limits."""
+
+
+class BusyError(ServiceError):
+    """The service is at capacity, or its store is away."""
+
+
+class StorageFullError(ServiceError):
+    """The service's store has no room."""
+
+
+_BY_STATUS: dict[int, type[ServiceError]] = {
+    401: AuthenticationError,
+    403: AuthenticationError,
+    404: NotFoundError,
+    409: ConflictError,
+    413: LimitError,
+    422: InputError,
+    503: BusyError,
+    507: StorageFullError,
+}
+
+
+def refusal(status: int, body: bytes | str) -> ServiceError:
+    """Return the error for a problem document, or for whatever a proxy sent in its place."""
+    try:
+        problem = orjson.loads(body)
+        detail, field = str(problem["detail"]), str(problem.get("field", ""))
+    except (ValueError, KeyError, TypeError):
+        detail, field = f"The server answered with status {status} and no problem document.", ""
+    return _BY_STATUS.get(status, ServiceError)(detail, status, field)

@@ -1,0 +1,75 @@
+"""A handle on one link."""
+
+import itertools
+import uuid
+from collections.abc import Callable, Iterator
+from typing import Unpack
+from urllib.parse import quote
+
+from numpy.typing import ArrayLike
+
+from rispilot._fields import Pilots, named, with_frame_axis
+from rispilot._results import Complex, Design, LinkInfo, Update, dense_kernel, result
+from rispilot._transport import Transport
+
+
+class Link:
+    """One user's channel statistics, which the service learns frame by frame."""
+
+    def __init__(self, transport: Transport, link: str) -> None:
+        self._transport, self.id = transport, link
+        # Dots too, so that no id can step out of its place in the path.
+        self.path = "/links/" + quote(link, safe="").replace(".", "%2E")
+
+    def info(self) -> LinkInfo:
+        """Return the settings and the frame count."""
+        return result(LinkInfo, self._transport.call("GET", self.path))
+
+    def kernel(self) -> Complex:
+        """Return the kernel learned so far."""
+        return dense_kernel(self._transport.call("GET", f"{self.path}/kernel?encoding=base64"))
+
+    def delete(self) -> None:
+        """Delete the link with all that it has learned."""
+        self._transport.call("DELETE", self.path)
+
+    def design(self, pilots: int, *, warn: bool = True) -> Design:
+        """Design the next frame; `warn` false keeps quiet about a link that has no frames yet."""
+        fields = {"link": self.id, "pilots": pilots, "encoding": "base64"}
+        return result(Design, self._transport.call("POST", "/design", fields), warn=warn)
+
+    def update(
+        self,
+        design: Design | str | None = None,
+        received: ArrayLike | None = None,
+        *,
+        channel: ArrayLike | None = None,
+        frame: str | int | None = None,
+        next_pilots: int | None = None,
+        **pilots: Unpack[Pilots],
+    ) -> Update:
+        """Send one frame. Without a `frame` id one is made up, so that a retry counts once."""
+        fields = {
+            "link": self.id,
+            "frame": uuid.uuid4().hex if frame is None else frame,
+            "next_pilots": next_pilots,
+            "encoding": "base64",
+            **named(design),
+            "received": received,
+            "channel": channel,
+            **pilots,
+        }
+        reply = self._transport.call("POST", "/kernel/update", fields)
+        sent, axes = (received, 2) if channel is None else (channel, 3)
+        return result(Update, with_frame_axis(reply, sent, axes))
+
+    def track(
+        self, measure: Callable[[Design], ArrayLike], *, pilots: int, frames: int | None = None
+    ) -> Iterator[Update]:
+        """Run the frame loop: `measure` applies a design and returns the received pilots."""
+        design: Design | None = self.design(pilots, warn=False)
+        for _ in itertools.count() if frames is None else range(frames):
+            assert design is not None
+            update = self.update(design, measure(design), next_pilots=pilots)
+            design = update.next_design
+            yield update
