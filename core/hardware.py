@@ -121,6 +121,6 @@ class Hardware:
 def _allowed(values: Complex, states: Complex | None) -> Complex:
     values = values.astype(np.complex128)
     if states is not None:
-        return states.take(nearest_states(values, states))
+        return np.asarray(states[nearest_states(values, states)])
     modulus = np.abs(values)
     return np.asarray(np.divide(values, modulus, out=np.ones_like(values), where=modulus > 0))

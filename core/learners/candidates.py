@@ -221,7 +221,7 @@ class Candidates:
             hop: dict[str, Any] = {
                 part.name: arrays[f"hop.{part.name}"] for part in fields(FixedHop)
             }
-            own["hop"] = FixedHop(**hop | {"misfit": float(hop["misfit"])})
+            own["hop"] = FixedHop(misfit=float(hop.pop("misfit")), **hop)
         return cls(hardware, **own)
 
 

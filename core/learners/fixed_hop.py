@@ -55,7 +55,8 @@ class FixedHop:
     def user_rows(self, batch: Batch) -> Complex:
         """Return the rows through which the pilots see g."""
         hop: Complex = self.hop.astype(batch.dtype)
-        return np.asarray(np.einsum("qmn,mn->qn", batch.rows.reshape(-1, *hop.shape), hop))
+        blocks: Complex = batch.rows.reshape(-1, *hop.shape)
+        return np.asarray(np.einsum("qmn,mn->qn", blocks, hop))
 
     def refit(
         self, items: Sequence[Scaled], grid: AngularGrid, user_grid: AngularGrid

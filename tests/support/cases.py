@@ -1,0 +1,86 @@
+"""Kernels and channels, and plain reference formulas that share no code with the product."""
+
+import importlib.util
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from core.channel import Hop, PlanarArray, Scenario
+
+ROOT = Path(__file__).parents[2]
+DATA = ROOT / "tests" / "data"
+# Reference material that may lie beside the checkout; nothing depends on it.
+SHARED = ROOT.parent / "shared"
+
+
+def plain_scenario(antennas=4, shape=(8, 8), model="CDL-A", spacing=0.25, turn=0.0):
+    """Isotropic, uncoupled elements. The defaults are the standard case."""
+    hop = Hop(model, azimuth_deg=turn)
+    bs = PlanarArray("dipole", (1, antennas), spacing, False, False)
+    return Scenario(bs, PlanarArray("patch", shape, spacing, False, False), hop, hop)
+
+
+@cache
+def cdl_kernel(*arguments, **options):
+    return plain_scenario(*arguments, **options).kernel.dense()
+
+
+def site(name, frames=160):
+    """Return a site's cascaded channels (F, 4, 64) and direct paths (F, 4), at physical scale."""
+    with np.load(DATA / f"site_{name}.npz") as data:
+        hop, users, direct = (data[key].astype(complex) for key in ("ris_bs", "user_ris", "direct"))
+    return hop * users[:frames, None, :], direct[:frames]
+
+
+def yardstick():
+    """Return the independent implementation of Algorithm 1, or None where it is absent."""
+    if not (SHARED / "yardstick.py").exists():
+        return None
+    spec = importlib.util.spec_from_file_location("yardstick", SHARED / "yardstick.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def normal(rng, *shape):
+    return (rng.standard_normal(shape) + 1j * rng.standard_normal(shape)) / np.sqrt(2)
+
+
+def covariance(rng, size, rank=None):
+    """Return a random covariance with a mean diagonal of one and falling eigenvalues."""
+    factor = normal(rng, size, rank or size) * 0.8 ** np.arange(rank or size)
+    matrix = factor @ factor.conj().T
+    return matrix * size / matrix.trace().real
+
+
+def gaussian_channels(rng, kernel, antennas, frames):
+    values, vectors = np.linalg.eigh(kernel)
+    flat = normal(rng, frames, len(kernel)) @ (vectors * np.sqrt(values.clip(0))).T
+    return flat.reshape(frames, antennas, -1)
+
+
+def sensing(design, direct=False):
+    shifts = np.pad(design.phase_shifts, ((0, 0), (0, int(direct))), constant_values=1)
+    return np.array([np.kron(w.conj(), v) for w, v in zip(design.combiners, shifts, strict=True)])
+
+
+def textbook_gain(kernel, rows, noise):
+    gram = rows @ kernel @ rows.conj().T + noise * np.eye(len(rows))
+    return kernel @ rows.conj().T @ np.linalg.inv(gram)
+
+
+def textbook_nmse_db(kernel, design, noise):
+    rows = sensing(design)
+    remaining = kernel - textbook_gain(kernel, rows, noise) @ rows @ kernel
+    return 10 * np.log10(remaining.trace().real / kernel.trace().real)
+
+
+def nmse_db(estimates, channels):
+    """Total squared error over total power."""
+    return 10 * np.log10(np.sum(np.abs(estimates - channels) ** 2) / np.sum(np.abs(channels) ** 2))
+
+
+def drift(degrees, pilots):
+    """Return a phase that moves by `degrees` across a frame, and is zero at its middle."""
+    return np.exp(1j * np.radians(degrees) * np.linspace(-0.5, 0.5, pilots))
