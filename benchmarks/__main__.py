@@ -10,8 +10,12 @@ SECTIONS = ("armo", "joint", "hardware", "interfaces", "learning", "scaling", "l
 
 def main():
     parser = argparse.ArgumentParser(prog="benchmarks")
-    parser.add_argument("sections", nargs="*", help=f"of {', '.join(SECTIONS)}; add .name for a part")
-    parser.add_argument("--seed", type=int, default=0, help="turns the scenes and redraws the noise")
+    parser.add_argument(
+        "sections", nargs="*", help=f"of {', '.join(SECTIONS)}; add .name for a part"
+    )
+    parser.add_argument(
+        "--seed", type=int, default=0, help="turns the scenes and redraws the noise"
+    )
     options = parser.parse_args()
     # Both sides of every ratio get one thread, and the BLAS kernel that suits the processor.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"

@@ -25,7 +25,11 @@ def conjugate_gradient(form, vector, modulus):
 
 
 def accuracy(bench):
-    bench.table("`armo` less Algorithm 1, NMSE in dB (at most 0.1)", "Case", *(f"{q} pilots" for q in PILOTS))
+    bench.table(
+        "`armo` less Algorithm 1, NMSE in dB (at most 0.1)",
+        "Case",
+        *(f"{q} pilots" for q in PILOTS),
+    )
     for case in bench.cases:
         made = (bench.design(case, 1, pilots=q, method="armo", seed=bench.seed)[0] for q in PILOTS)
         gaps = (design.predicted_nmse_db - paper(case, design.pilots).nmse_db for design in made)
@@ -38,10 +42,16 @@ def speed(bench):
     bench.table("`armo` speed, 200 pilots", "Case", *columns, *ratios)
     for case in bench.cases:
         slow = paper(case, 200).seconds
-        _, peer = timed(lambda c=case: algorithm_1(c.problem(), 200, bench.rng(), conjugate_gradient))
+        _, peer = timed(
+            lambda c=case: algorithm_1(c.problem(), 200, bench.rng(), conjugate_gradient)
+        )
         _, fast = timed(lambda c=case: greedy(c.problem(), 200, bench.rng()), 15)
         _, served = bench.design(case, 9, pilots=200, method="armo")
-        judged = bench.at_least(slow / fast, 200), bench.at_least(peer / fast, 100), bench.at_least(slow / served, 50)
+        judged = (
+            bench.at_least(slow / fast, 200),
+            bench.at_least(peer / fast, 100),
+            bench.at_least(slow / served, 50),
+        )
         bench.row(case, slow, peer, 1e3 * fast, 1e3 * served, *judged)
 
 
@@ -49,12 +59,19 @@ def baseline(bench):
     """Our Algorithm 1 is the baseline of every ratio, so it must be as quick as another's."""
     if (other := yardstick()) is None:
         return
-    bench.table("`armo-paper` against the yardstick, 100 pilots", "Case", "NMSE difference, dB", "Time (1.2x)")
+    bench.table(
+        "`armo-paper` against the yardstick, 100 pilots",
+        "Case",
+        "NMSE difference, dB",
+        "Time (1.2x)",
+    )
     for case in bench.cases:
         theirs, seconds = timed(lambda c=case: other.paper_armo(c.kernel, c.antennas, 100, NOISE))
         ours = paper(case, 100)
         gap = abs(ours.nmse_db - other.nmse_db(case.kernel, other.observation(*theirs), NOISE))
-        bench.row(case, bench.at_most(gap, 0.1), bench.at_most(ours.seconds / seconds, 1.2, "{:.2f}x"))
+        bench.row(
+            case, bench.at_most(gap, 0.1), bench.at_most(ours.seconds / seconds, 1.2, "{:.2f}x")
+        )
 
 
 PARTS = accuracy, speed, baseline

@@ -50,40 +50,72 @@ def direct_path(bench):
 
 def phase_drift(bench):
     title = "That path on a 1-bit 16 x 16 surface, one antenna, 300 pilots: measured NMSE in dB"
-    bench.table(title, "Model", "No drift, `phase_drift` off", "2 degrees, off", "2 degrees, default", "Cost (1.5)")
+    bench.table(
+        title,
+        "Model",
+        "No drift, `phase_drift` off",
+        "2 degrees, off",
+        "2 degrees, default",
+        "Cost (1.5)",
+    )
     for model in ("CDL-A", "CDL-C"):
         case, rng = Case(1, (16, 16), model), bench.rng()
         cascaded = gaussian_channels(rng, case.kernel, 1, 300)
         channels = np.dstack([cascaded, DIRECT**0.5 * normal(rng, 300, 1, 1)])
         noise, figures = NOISE**0.5 * normal(rng, 300, 300), []
-        fields = {"phase_bits": 1, "direct_path": True, "direct_kernel": DIRECT, "noise_variance": NOISE}
+        fields = {
+            "phase_bits": 1,
+            "direct_path": True,
+            "direct_kernel": DIRECT,
+            "noise_variance": NOISE,
+        }
         for degrees, allowed in ((0, False), (2, False), (2, None)):
-            design = bench.client.design(case.kernel, pilots=300, phase_drift=allowed, **case.geometry, **fields)
-            estimate = bench.client.estimate(design, design.observe(channels) * drift(degrees, 300) + noise)
+            design = bench.client.design(
+                case.kernel, pilots=300, phase_drift=allowed, **case.geometry, **fields
+            )
+            estimate = bench.client.estimate(
+                design, design.observe(channels) * drift(degrees, 300) + noise
+            )
             figures.append(nmse_db(estimate.channel[..., :-1], cascaded))
         bench.row(model, *figures, bench.at_most(figures[2] - figures[0], 1.5))
 
 
 def sites(bench):
-    title = "A link on a 1-bit surface with the direct path, 32 pilots, frames 101 to 160: NMSE in dB"
+    title = (
+        "A link on a 1-bit surface with the direct path, 32 pilots, frames 101 to 160: NMSE in dB"
+    )
     columns = "Link", "LS", "OMP", "Beam power lost, dB", "Share of the surface's gain kept"
     bench.table(title, "Site", "Direct path, dB up", *columns)
     client, hardware = bench.client, {**Case().geometry, "phase_bits": 1, "direct_path": True}
     for name in ("a_area", "b_area", "a_walk", "b_walk"):
         cascaded, direct = site(name)
-        channels, rng, level = np.dstack([cascaded, direct]), bench.rng(), np.mean(np.abs(cascaded) ** 2)
+        channels, rng, level = (
+            np.dstack([cascaded, direct]),
+            bench.rng(),
+            np.mean(np.abs(cascaded) ** 2),
+        )
 
         def measure(design, chosen, rng=rng, level=level):
             clean = design.observe(chosen)
             return clean + (NOISE * level) ** 0.5 * normal(rng, *clean.shape)
 
-        link, frames = client.create_link("site", noise_variance=NOISE * level, **hardware), iter(channels)
+        link, frames = (
+            client.create_link("site", noise_variance=NOISE * level, **hardware),
+            iter(channels),
+        )
         updates = link.track(lambda design: measure(design, next(frames)), pilots=32, frames=160)  # noqa: B023
         estimates = {"link": np.array([update.channel for update in updates])[100:]}
-        white = {"direct_kernel": np.mean(np.abs(direct) ** 2), "snr_db": 10, "pilots": 32, "phase_drift": False}
+        white = {
+            "direct_kernel": np.mean(np.abs(direct) ** 2),
+            "snr_db": 10,
+            "pilots": 32,
+            "phase_drift": False,
+        }
         for estimator, method in (("ls", "dft"), ("omp", "random")):
             design = client.design(level * np.eye(256), method=method, **white, **hardware)
-            estimates[estimator] = client.estimate(design, measure(design, channels[100:]), estimator=estimator).channel
+            estimates[estimator] = client.estimate(
+                design, measure(design, channels[100:]), estimator=estimator
+            ).channel
         powers = []
         for true, estimated in zip(channels[100:], estimates["link"], strict=True):
             best, found = (client.beamform(channel, link="site") for channel in (true, estimated))

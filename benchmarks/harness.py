@@ -94,7 +94,10 @@ class Bench(ExitStack):
             (8, (6, 6), "CDL-E", 0.25),
             (1, (12, 12), "CDL-C", 0.25),
         ]
-        return [Case(), *(Case(*other, round(self.rng(n).uniform(-45, 45))) for n, other in enumerate(others))]
+        return [
+            Case(),
+            *(Case(*other, round(self.rng(n).uniform(-45, 45))) for n, other in enumerate(others)),
+        ]
 
     def new_server(self, *arguments, **variables):
         self._servers += 1
@@ -112,7 +115,9 @@ class Bench(ExitStack):
         """Time a design through HTTP. Each call has a new scale, so no kernel was seen before."""
         scales = list(self._scales.uniform(1, 2, repeats))
         kernels, client = [case.kernel * scale for scale in scales], self.client
-        return timed(lambda: client.design(kernels.pop(), snr_db=10, **case.geometry, **fields), repeats)
+        return timed(
+            lambda: client.design(kernels.pop(), snr_db=10, **case.geometry, **fields), repeats
+        )
 
     def table(self, title, *columns):
         print(f"\n### {title}\n")
@@ -120,7 +125,10 @@ class Bench(ExitStack):
         print("|" + "---|" * len(columns))
 
     def row(self, *cells):
-        print("| " + " | ".join(f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells) + " |", flush=True)
+        print(
+            "| " + " | ".join(f"{c:.2f}" if isinstance(c, float) else str(c) for c in cells) + " |",
+            flush=True,
+        )
 
     def at_most(self, value, target, form="{:.2f}"):
         return self._judged(value <= target, form.format(value))

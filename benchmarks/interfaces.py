@@ -19,7 +19,12 @@ def alternating(works, repeats):
 
 
 def one_frame(bench):
-    columns = "`/healthz`, ms", "`/estimate`, ms", "Ratio (3x)", "Python client against raw httpx (1.2x)"
+    columns = (
+        "`/healthz`, ms",
+        "`/estimate`, ms",
+        "Ratio (3x)",
+        "Python client against raw httpx (1.2x)",
+    )
     bench.table("One frame of 200 pilots by `design_id`", "Case", *columns)
     # The standard library's client is the leanest, so it hides least of the server's time.
     connection = http.client.HTTPConnection("127.0.0.1", bench.server.port)
@@ -31,24 +36,50 @@ def one_frame(bench):
     with httpx.Client(headers={"Content-Type": "application/json"}) as raw:
         for case in bench.cases[::2]:
             design = bench.design(case, 1, pilots=200)[0]
-            received = design.observe(normal(bench.rng(), case.antennas, design.phase_shifts.shape[1])) / 30
+            received = (
+                design.observe(normal(bench.rng(), case.antennas, design.phase_shifts.shape[1]))
+                / 30
+            )
 
             def body(design=design, received=received):
-                return dumps({"design_id": design.design_id, "received": encode_array(received), "encoding": "base64"})
+                return dumps(
+                    {
+                        "design_id": design.design_id,
+                        "received": encode_array(received),
+                        "encoding": "base64",
+                    }
+                )
 
             def by_hand(body=body):
-                decode_array(orjson.loads(raw.post(f"{bench.server.url}/estimate", content=body()).content)["channel"])
+                decode_array(
+                    orjson.loads(raw.post(f"{bench.server.url}/estimate", content=body()).content)[
+                        "channel"
+                    ]
+                )
 
             fixed = body()
-            health, estimate = alternating([lambda: lean("GET", "/healthz"), lambda b=fixed: lean("POST", "/estimate", b)], 1000)
-            bare, wrapped = alternating([by_hand, lambda d=design, y=received: bench.client.estimate(d, y)], 1000)
-            ratios = bench.at_most(estimate / health, 3, "{:.1f}x"), bench.at_most(wrapped / bare, 1.2, "{:.2f}x")
+            health, estimate = alternating(
+                [lambda: lean("GET", "/healthz"), lambda b=fixed: lean("POST", "/estimate", b)],
+                1000,
+            )
+            bare, wrapped = alternating(
+                [by_hand, lambda d=design, y=received: bench.client.estimate(d, y)], 1000
+            )
+            ratios = (
+                bench.at_most(estimate / health, 3, "{:.1f}x"),
+                bench.at_most(wrapped / bare, 1.2, "{:.2f}x"),
+            )
             bench.row(case, 1e3 * health, 1e3 * estimate, *ratios)
     connection.close()
 
 
 def stream(bench):
-    columns = "Frames a second", "Share of NumPy's in complex64 (0.25)", "In complex128", "One pilot, ms"
+    columns = (
+        "Frames a second",
+        "Share of NumPy's in complex64 (0.25)",
+        "In complex128",
+        "One pilot, ms",
+    )
     bench.table("The stream, 200 pilots, 256 frames a binary message", "Case", *columns)
     for case in bench.cases[::2]:
         design = bench.design(case, 1, pilots=200)[0]
@@ -57,14 +88,20 @@ def stream(bench):
         with bench.client.stream(design) as opened:
             _, served = timed(lambda: opened.send_frames(single), 300)  # noqa: B023
             _, pilot = timed(lambda: opened.send(1j), 600)  # noqa: B023
-        bare = [timed(lambda a=a, b=b: a @ b, 300)[1] for a, b in ((single, single_gain), (frames, gain))]
+        bare = [
+            timed(lambda a=a, b=b: a @ b, 300)[1]
+            for a, b in ((single, single_gain), (frames, gain))
+        ]
         share = bench.at_least(bare[0] / served, 0.25, "{:.2f}")
         bench.row(case, f"{256 / served:,.0f}", share, bare[1] / served, 1e3 * pilot)
 
 
 def start_up(bench):
     bench.table("Start-up, with compiled code cached", "What", "Seconds")
-    bench.row("`rispilot --help`", timed(lambda: subprocess.run([COMMAND, "--help"], capture_output=True, check=True), 5)[1])
+    bench.row(
+        "`rispilot --help`",
+        timed(lambda: subprocess.run([COMMAND, "--help"], capture_output=True, check=True), 5)[1],
+    )
     server = bench.new_server()
     bench.row("`rispilot serve`, until ready", timed(server.start)[1])
     server.kill()

@@ -3,6 +3,7 @@
 from functools import cached_property, lru_cache
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from core.arrays import Complex, Integers, Real
 
@@ -42,9 +43,13 @@ class AngularGrid:
         return _along_axes(vectors.reshape(*vectors.shape[:-1], *self.shape), self._analysis)
 
     def covariance(self, spectrum: Real, dtype: type = np.complex128) -> Complex:
-        """Return the sum of spectrum[k] d_k d_k^H, (D, D), which is block Toeplitz."""
-        lags: Complex = _along_axes(spectrum, self._by_lag).astype(dtype)
-        return np.asarray(lags.ravel().take(self._lag_index))
+        """Return the sum of spectrum[k] d_k d_k^H, (D, D); a real `dtype` packs it as Re + Im."""
+        lags = _along_axes(spectrum, self._by_lag)
+        if np.dtype(dtype).kind == "f":
+            lags = lags.real + lags.imag
+        # Block Toeplitz: entry (i, j) is the value at lag i - j, on each of the three axes.
+        windows = sliding_window_view(np.array(lags[::-1, ::-1, ::-1], dtype), self.shape)
+        return np.array(windows[::-1, ::-1, ::-1], order="C").reshape(self.size, self.size)
 
     def spectrum(self, lower: Complex) -> Real:
         """Return d_k^H A d_k on the grid, given a Hermitian A's lower triangle, (D, D)."""
@@ -58,15 +63,11 @@ class AngularGrid:
     @cached_property
     def _lower_by_lag(self) -> tuple[Integers, Integers]:
         """The lower triangle's entries sorted by lag, and where each lag begins."""
-        lags = self._lag_index.ravel()
-        places = np.argsort(lags, kind="stable")[(len(lags) - self.size) // 2 :]
-        return places, np.flatnonzero(np.diff(lags[places], prepend=-1))
-
-    @cached_property
-    def _lag_index(self) -> Integers:
         _, rows, cols = self._lag_shape
         place = np.array([rows * cols, cols, 1]) @ np.indices(self.shape).reshape(3, -1)
-        return np.asarray(place[:, None] - place + place[-1])
+        lags = (place[:, None] - place + place[-1]).ravel()
+        places = np.argsort(lags, kind="stable")[(len(lags) - self.size) // 2 :].copy()
+        return places, np.flatnonzero(np.diff(lags[places], prepend=-1))
 
 
 @lru_cache(maxsize=8)

@@ -4,6 +4,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from core.designs import Problem, beamform, design
+from core.designs.sequential import fill
 from core.hardware import Hardware, uniform_states
 from core.kernels import DenseKernel
 
@@ -13,11 +14,12 @@ def use_one_blas_thread() -> None:
     threadpool_limits(1)
 
 
-def warm_up() -> None:
-    """Compile every loop in both precisions, or load it from the cache on disk."""
+def warm_up() -> bool:
+    """Load every loop in both precisions from the disk cache; return whether any was compiled."""
     use_one_blas_thread()
     hardware = Hardware(2, 3, ris_states=uniform_states(1))
     kernel = DenseKernel(np.eye(6, dtype=complex), 2)
     for noise_variance in (0.1, 1e-9):
         design(Problem(kernel, hardware, noise_variance), 2)
     beamform(np.ones((1, 2, 3), complex), hardware)
+    return bool(fill.stats.cache_misses)  # type: ignore[attr-defined]

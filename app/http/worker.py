@@ -6,10 +6,19 @@ A message is `HEADER` (a status, and the lengths of two parts) followed by the p
 import os
 import signal
 import struct
+import sys
 from typing import BinaryIO
+
+from app.http.logs import request_id
+from app.http.operations import Job, perform
+from app.services import Service
+from app.settings import Settings
+from app.store import open_store
+from core.warmup import warm_up
 
 HEADER = struct.Struct("<HIQ")
 _NICENESS = 10
+_AGAIN = "--from-cache"
 
 
 def main() -> None:
@@ -17,6 +26,9 @@ def main() -> None:
     # A signal to the whole process group must not cut short the work in flight.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if warm_up() and _AGAIN not in sys.argv and os.name == "posix":
+        # The compiler leaves a hundred megabytes behind, which a new start from its cache does not.
+        os.execv(sys.executable, [*sys.orig_argv, _AGAIN])
     jobs, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     try:
@@ -26,16 +38,9 @@ def main() -> None:
 
 
 def _serve(jobs: BinaryIO, answers: BinaryIO) -> None:
-    from app.http.logs import request_id
-    from app.http.operations import Job, perform
-    from app.services import Service
-    from app.settings import Settings
-    from app.store import open_store
-    from core.warmup import warm_up
 
     settings = Settings.from_environment()
     service = Service(open_store(settings), settings.limits)
-    warm_up()
     if hasattr(os, "nice"):
         os.nice(_NICENESS)  # The listener's quick answers go first.
     status, reply = 0, b""

@@ -16,21 +16,14 @@ def exchange_pilots(
     problem: Problem, start: Patterns, passes: int, restarts: int, rng: np.random.Generator
 ) -> Patterns:
     """Return `start` after `passes` visits to each pilot, with `restarts` of the search at each."""
-    hardware, patterns = problem.hardware, start
-    space = problem.space(len(start), 0, _RANGE)
+    hardware, space = problem.hardware, problem.space(len(start), 0, _RANGE)
     kernel = space.kernel
-    prior = kernel.dense()
+    known = posterior(kernel, space.extended(start), space.noise).loadings.reshape(len(start), -1)
+    remaining = kernel.dense() - known.T @ known.conj()
     wanted = np.tile(np.arange(kernel.columns) < hardware.elements, hardware.antennas)
+    first = pack_lines(remaining, hardware, np.float64)
+    second = pack_lines((remaining * wanted) @ remaining, hardware, np.float64)
+    controls = to_controls(start, space.fixed, hardware, np.float64)
     for _ in range(passes):
-        # Each pass starts from an exact posterior, so that rounding cannot build up.
-        known = posterior(kernel, space.extended(patterns), space.noise).loadings
-        known = known.reshape(len(start), -1)
-        remaining = prior - known.T @ known.conj()
-        first, second = (
-            pack_lines(matrix, hardware, np.float64)
-            for matrix in (remaining, (remaining * wanted) @ remaining)
-        )
-        controls = to_controls(patterns, space.fixed, hardware, np.float64)
         exchange(first, second, *controls, space.noise * hardware.antennas, restarts, rng)
-        patterns = to_patterns(controls, hardware)
-    return patterns
+    return to_patterns(controls, hardware)

@@ -11,7 +11,7 @@ from core.designs.refine import refine
 from core.kernels.base import SMALL_SIZE
 from core.patterns import Patterns
 
-_EVALUATIONS = 40
+_EVALUATIONS, _ROUGH_EVALUATIONS = 40, 5
 _RELAXED_EVALUATIONS, _HELD_EVALUATIONS = 30, 8
 _PASSES, _RESTARTS = 2, 16
 _JITTER = 0.1
@@ -25,7 +25,8 @@ def joint(problem: Problem, pilots: int, rng: np.random.Generator) -> list[Patte
     bound = problem.bound_db(pilots)
     rivals = [start] if small else []
     if not hardware.discrete:
-        return [refine(problem, start, _EVALUATIONS, bound_db=bound), *rivals]
+        evaluations = _ROUGH_EVALUATIONS if problem.approximate and small else _EVALUATIONS
+        return [refine(problem, start, evaluations, bound_db=bound), *rivals]
     patterns = refine(problem, start, _RELAXED_EVALUATIONS if small else 2 * _EVALUATIONS)
     if small:
         patterns = exchange_pilots(problem, patterns, _PASSES, _RESTARTS, rng)

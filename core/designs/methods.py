@@ -47,7 +47,7 @@ def score(problem: Problem, patterns: Patterns) -> Design:
 
 def design(problem: Problem, pilots: int, method: Method = "armo-joint", seed: int = 0) -> Design:
     """Return `pilots` patterns that the hardware allows; the same arguments give the same ones."""
-    candidates = _METHODS[method](problem, pilots, np.random.default_rng(seed))
+    candidates = dict.fromkeys(_METHODS[method](problem, pilots, np.random.default_rng(seed)))
     return min((score(problem, patterns) for patterns in candidates), key=lambda made: made.nmse_db)
 
 

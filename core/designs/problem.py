@@ -20,11 +20,15 @@ _POWER_STEPS = 4
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A kernel over all of `hardware`'s columns, and the noise variance of a pilot."""
+    """A kernel over all of `hardware`'s columns, and the noise variance of a pilot.
+
+    An `approximate` kernel, such as a learned one, is not worth fitting to the last tenth of a dB.
+    """
 
     kernel: Kernel
     hardware: Hardware
     noise_variance: float
+    approximate: bool = False
 
     @cached_property
     def cascaded(self) -> Kernel:

@@ -13,8 +13,10 @@ from core.patterns import Patterns
 
 _SINGLE_RANGE, _DOUBLE_RANGE = 3e5, 1e10
 _NEPERS_PER_DB = math.log(10) / 10
-_CLOSE_DB, _STALLED_DB = 0.07, 0.004
+# The search ends this close to the bound, or once it stalls; near the bound it is less patient.
+_CLOSE_DB, _NEAR_DB, _STALLED_DB = 0.07, 0.27, 0.004
 _FIRST_STEP_RADIANS = 0.05
+_MOST_PRODUCTS = 3 * 10**10
 
 
 @dataclass(frozen=True)
@@ -133,9 +135,17 @@ def refine(
     cost = LogError(problem.space(len(start), _SINGLE_RANGE, _DOUBLE_RANGE), start, hold_states)
 
     def good_enough(value: float, fall: float) -> bool:
-        return value / _NEPERS_PER_DB < bound_db + _CLOSE_DB or fall < _STALLED_DB * _NEPERS_PER_DB
+        gap = value / _NEPERS_PER_DB - bound_db
+        return gap < _CLOSE_DB or fall / _NEPERS_PER_DB < _STALLED_DB * (1 if gap > _NEAR_DB else 6)
 
+    # With pilots by the thousand a gradient is dear, and the start is close to the bound anyway.
+    affordable = _MOST_PRODUCTS // (
+        len(start) ** 2 * (len(start) + min(problem.cascaded.size, 2048))
+    )
+    evaluations = min(evaluations, max(affordable, 3))
     first_step = _FIRST_STEP_RADIANS * math.sqrt(len(cost.start))
     best = minimise(cost, cost.start, evaluations, first_step, good_enough)
+    if best is cost.start and (hold_states or not problem.hardware.discrete):
+        return start
     (antennas, _), (lines, _) = cost.settings(best)
     return problem.hardware.patterns(antennas, lines)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack, svd
+from scipy.linalg import blas, lapack, svd
 
 from core.arrays import Complex, Integers, Real, decibels, energy, power
 from core.kernels import Kernel
@@ -105,15 +105,20 @@ _Factored = tuple[Complex, Complex, Real, Complex, Real]
 
 
 def _by_cholesky(kernel: Kernel, patterns: Patterns, noise_variance: float) -> _Factored:
-    conjugate = kernel.cross(patterns).conj()
+    # In place where it can be, since for a large array each of these takes tens of megabytes.
+    conjugate = kernel.cross(patterns)
+    np.conjugate(conjugate, out=conjugate)
     gram = patterns.rows() @ conjugate.T
     gram[np.diag_indices_from(gram)] += noise_variance
     mixing, failed = lapack.zpotrf(gram, lower=1)
     if failed:
         return _by_svd(kernel, patterns, noise_variance)
     whitener = lapack.ztrtri(mixing, lower=1)[0]
-    loadings = whitener.conj() @ conjugate
-    errors = kernel.diagonal().ravel() - power(loadings).sum(axis=0)
+    loadings = blas.ztrmm(1, whitener, conjugate.T, side=1, lower=1, trans_a=2, overwrite_b=1).T
+    parts = loadings.view(float)
+    errors = kernel.diagonal().ravel() - np.einsum("qd,qd->d", parts, parts).reshape(-1, 2).sum(
+        axis=1
+    )
     return mixing, whitener, power(mixing.diagonal()), loadings, errors
 
 

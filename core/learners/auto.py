@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
-from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -26,7 +25,7 @@ from core.learners.base import (
 from core.learners.blend import Blend, Limits, Trial
 from core.learners.candidates import GIVEN, KINDS, Candidates
 from core.learners.change import ChangeWatch
-from core.learners.evidence import Evidence, Scaled, evidence, scaled, tamed
+from core.learners.evidence import WHOLE_CHANNEL, Evidence, Scaled, evidence, scaled, tamed
 from core.learners.levels import NoiseTrack, PowerTrack
 from core.learners.probes import with_probes
 
@@ -39,13 +38,15 @@ _CHANNEL_NOISE = 1e-5
 _DIRECT_LOADING = 0.05
 _SCALE_SURPRISE = 1e3
 _SETTLING = 16
-# A fixed-hop model that predicts nothing is refitted seldom, and now and then begun again.
-_HOP_TRIAL, _HOP_IDLE_PERIOD, _HOP_RETRY_PERIOD, _HOP_USEFUL, _HOP_LOST = 24, 4, 48, 0.1, 0.03
+# A fixed-hop model that leaves this much unexplained after its trial is set aside. It is then
+# refitted seldom, and now and then begun again.
+_HOP_TRIAL, _HOP_LOST, _HOP_IDLE_PERIOD, _HOP_RETRY_PERIOD = 32, 0.005, 8, 96
+_HOPS = ["hop", "soft_hop", "recent_hop"]
 
 
 @dataclass(frozen=True, eq=False)
 class _Kept:
-    """A frame in the window: its power (zero if it was not learned from) and drift terms."""
+    """A frame in the window: its scale (zero if it was not learned from) and drift terms."""
 
     level: float
     drift: Real
@@ -133,7 +134,7 @@ class AutoLearner(Learner):
                 direct=state.direct + (direct - state.direct) / seen,
                 seen=state.seen + 1,
             )
-            kept = _Kept(level, drift, scaled(item, level, self._size))
+            kept = _Kept(scale, drift, scaled(item, scale, self._size))
             after = self._after(state, kept)._refitted(cascaded, effort)
             level = after._state.power.mean
         if isinstance(frame, ChannelFrame):
@@ -188,7 +189,8 @@ class AutoLearner(Learner):
     def _learned(self) -> Problem:
         state = self._state
         kernel = self._with_direct(self._blended(state.blend, state.power.mean), state.direct)
-        return Problem(kernel, self._hardware, self._variance(state.noise, state.power.mean))
+        noise = self._variance(state.noise, state.power.mean)
+        return Problem(kernel, self._hardware, noise, approximate=True)
 
     def _after(self, state: _State, kept: _Kept) -> Self:
         window = (*state.window, kept)[-self.model.window :]
@@ -226,7 +228,7 @@ class AutoLearner(Learner):
             noise = noise.primed(item).after(item)
             learn_noise = not noise.measured
         variance = _CHANNEL_NOISE * level if item.rows is None else self._variance(noise, level)
-        grams = np.array([item.gram(k) for k in chain(state.candidates.kernels(), self._given())])
+        grams = np.array([*state.candidates.grams(item), *map(item.gram, self._given())])
         scale = energy(item.samples) / item.samples.shape[1]
         scale /= float(state.blend.weights @ grams.trace(axis1=1, axis2=2).real)
         if self.informed and 1 / _SCALE_SURPRISE < scale / state.power.mean < _SCALE_SURPRISE:
@@ -234,7 +236,8 @@ class AutoLearner(Learner):
         _, fading, echoes, lasting, fresh = map(np.array, zip(*self._kinds, strict=True))
         # Frames that see the whole channel leave nothing for the pilots to overlook.
         share = _ECHO_SHARE + (1 - _ECHO_SHARE) * (len(item.samples) / self._size) ** 2
-        barred = (np.arange(len(grams)) == _NAMES.index("still")) & state.candidates.restless
+        unfit = ["still"] * state.candidates.restless + _HOPS * _hop_is_lost(state)
+        barred = np.isin(np.arange(len(grams)), [_NAMES.index(name) for name in unfit])
         trial = Trial(grams, item.samples, scale, variance, learn_noise)
         blend, outcome = state.blend.refit(
             trial, Limits(fading, echoes, share, barred, _KIN[: len(grams)])
@@ -290,13 +293,11 @@ class AutoLearner(Learner):
     def _refitted(self, learned: Complex, effort: int) -> Self:
         state = self._state
         items = [self._at_noise(kept.item) for kept in state.window if kept.item is not None]
-        candidates, weights = state.candidates, self.weights
-        useful = weights["hop"] + weights["soft_hop"] + weights["recent_hop"] > _HOP_USEFUL
-        lost = not useful and candidates.hop is not None and candidates.hop.misfit > _HOP_LOST
+        candidates, lost = state.candidates, _hop_is_lost(state)
         # A fit that rounding defeats keeps its last value; the other candidates carry the frame.
         with suppress(np.linalg.LinAlgError):
             candidates = candidates.refit_waves(items, effort)
-        if not lost or state.seen < _HOP_TRIAL or state.seen % _HOP_IDLE_PERIOD == 0:
+        if not lost or state.seen % _HOP_IDLE_PERIOD == 0:
             channel = learned[np.argmax(np.abs(learned).sum(axis=1))].reshape(
                 self._hardware.antennas, -1
             )
@@ -306,10 +307,15 @@ class AutoLearner(Learner):
         return type(self)(self.model, replace(state, candidates=candidates))
 
     def _at_noise(self, item: Scaled) -> Scaled:
-        if len(item.rows) == self._size and item.key == b"whole":
+        if item.key == WHOLE_CHANNEL:
             return item._replace(noise=10 * _CHANNEL_NOISE)
         state = self._state
         return item._replace(noise=item.noise * self._variance(state.noise, state.power.mean))
+
+
+def _hop_is_lost(state: _State) -> bool:
+    hop = state.candidates.hop
+    return hop is not None and state.seen > _HOP_TRIAL and hop.misfit > _HOP_LOST
 
 
 def _restarted(state: _State) -> _State:

@@ -1,7 +1,7 @@
 """The kernels that the `auto` learner weighs. Each has a mean diagonal of one."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -58,7 +58,11 @@ _RECENT_FRAMES, _RECENT_ESTIMATES = 5.5, 3.5
 _RECENT_RELAPSE, _SOFT_SHARE = 0.1, 0.02
 _RESTLESS_RATE, _RESTLESS = 0.2, 0.3
 _HOP_START = 4
-_FEW_ROWS = 1000
+_FEW_ROWS, _ROWS_A_STEP = 1000, 1600
+_BAND = 8
+_WAVE_FADE = 0.8
+_EAGER_FRAMES, _LEAST_RATE = 16, 0.2
+_FEW_RECENT = 300
 
 
 def _grids(hardware: Hardware) -> tuple[AngularGrid, AngularGrid]:
@@ -76,19 +80,29 @@ def _packed(matrix: Complex) -> Real:
     return np.asarray(matrix.real + matrix.imag, np.float32)
 
 
+def _transposed(matrix: Real) -> Real:
+    """Copy in bands, as one stride that is a power of two would thrash the cache."""
+    turned = np.empty_like(matrix)
+    for start in range(0, len(matrix), _BAND):
+        turned[:, start : start + _BAND] = matrix[start : start + _BAND].T
+    return turned
+
+
 def _unpacked(packed: Real) -> Complex:
-    matrix = np.empty(packed.shape, complex)
-    matrix.real, matrix.imag = packed, packed
-    turned = np.ascontiguousarray(packed.T)
-    matrix.real += turned
-    matrix.imag -= turned
-    matrix *= 0.5
+    matrix, half = np.empty(packed.shape, complex), np.multiply(packed, 0.5, dtype=float)
+    turned = _transposed(half)
+    np.add(half, turned, out=matrix.real)
+    np.subtract(half, turned, out=matrix.imag)
     return matrix
 
 
-def _cascade(moment: Complex, user: Complex) -> Complex:
-    blocks = moment.reshape((len(moment) // len(user), len(user)) * 2)
-    return np.asarray((blocks * user[:, None, :]).reshape(moment.shape))
+def _cascade(moment: Real, user: Complex) -> Real:
+    """Return moment . (1 (x) user), packed as `moment` is."""
+    shape = (len(moment) // len(user), len(user)) * 2
+    real, imag = (np.ascontiguousarray(part)[:, None, :] for part in (user.real, user.imag))
+    blocks = moment.reshape(shape) * real
+    blocks += _transposed(moment).reshape(shape) * imag
+    return np.asarray(blocks.reshape(moment.shape))
 
 
 def _unit(matrix: Complex) -> Complex:
@@ -115,30 +129,31 @@ class Candidates:
         identity = np.eye(hardware.antennas * hardware.elements, dtype=np.float32)
         return cls(hardware, flat, flat, identity, identity, identity, np.zeros(1))
 
-    def kernels(self) -> Iterator[Complex]:
-        """Yield the kernels in the order of `KINDS`, one at a time to spare memory."""
+    def grams(self, item: Evidence) -> list[Complex]:
+        """Return each kernel as `item` sees it, in the order of `KINDS`."""
         grid, user_grid = _grids(self.hardware)
-        yield from map(grid.covariance, self._spectra)
+        grams = [item.gram(grid.covariance(spectrum, np.float64)) for spectrum in self._spectra]
         if self.hop is None:
-            yield from [grid.covariance(self.spectrum)] * 3
+            grams += grams[:1] * 3
         else:
-            moment = _unpacked(self.hop.moment)
-            yield from (_cascade(moment, user_grid.covariance(user)) for user in self._user_spectra)
-        yield from map(_unpacked, self._moments)
-        yield np.eye(grid.size, dtype=complex)
+            users = map(user_grid.covariance, self._user_spectra)
+            grams += [item.gram(_cascade(self.hop.moment, user)) for user in users]
+        return grams + [item.gram(moment) for moment in (*self._moments, np.eye(grid.size))]
 
     def blended(self, weights: Real) -> Complex:
-        """Return the weighted sum of `kernels`, summing within each family first."""
+        """Return the weighted sum of the kernels, summing within each family first."""
         grid, user_grid = _grids(self.hardware)
         waves, hops, (*moments, white) = weights[:3], weights[3:6], weights[6 : len(KINDS)]
         if self.hop is None:
             waves = waves + np.array([hops.sum(), 0, 0])
-        total = grid.covariance(np.tensordot(waves, self._spectra, 1) + white / grid.atoms)
+        spectrum = np.tensordot(waves, self._spectra, 1) + white / grid.atoms
+        total = grid.covariance(spectrum, np.float64)
         if self.hop is not None:
             user = user_grid.covariance(np.tensordot(hops, self._user_spectra, 1))
-            total += _cascade(_unpacked(self.hop.moment), user)
-        total += _unpacked(np.tensordot(moments, self._moments, 1))
-        return total
+            total += _cascade(self.hop.moment, user)
+        for weight, moment in zip(moments, self._moments, strict=True):
+            total += weight * moment
+        return _unpacked(total)
 
     @property
     def restless(self) -> bool:
@@ -175,11 +190,31 @@ class Candidates:
     def refit_waves(self, items: Sequence[Scaled], effort: int) -> "Candidates":
         """Move both spectra toward the window's evidence."""
         grid = _grids(self.hardware)[0]
-        whole, recent = Batch(items, np.ones(len(items))), _recent(items)
-        steps = effort * (2 if len(whole.rows) < _FEW_ROWS else 1)
-        spectrum = spectral.fit(grid, self.spectrum, whole, whole.rows, steps=steps, fade=_FADE)
+        # A long window is visited a part at a time, and the part moves on with the window.
+        rows = sum({item.key: len(item.rows) for item in items}.values())
+        parts = max(min(math.ceil(rows / _ROWS_A_STEP), len(items) // 20), 1)
+        chosen = items[::-parts]
+        strongest = float(np.linalg.norm(grid.covariance(self.spectrum, np.float32)))
+        whole, recent = (
+            Batch(chosen, np.full(len(chosen), parts), strongest),
+            _recent(items, strongest),
+        )
+        steps = effort * (2 if rows < _FEW_ROWS else 1)
+        spectrum = spectral.fit(
+            grid, self.spectrum, whole, whole.rows, steps=steps, fade=_WAVE_FADE, relieve=True
+        )
+        # Full steps would end at the window's own noise, so they shorten as it fills.
+        rate = max(min(_EAGER_FRAMES / len(items), 1.0), _LEAST_RATE)
+        spectrum = self.spectrum + rate * (spectrum - self.spectrum)
         start = _relapsed(self.recent_spectrum, spectrum)
-        lately = spectral.fit(grid, start, recent, recent.rows, steps=2, fade=_RECENT_FADE)
+        lately = spectral.fit(
+            grid,
+            start,
+            recent,
+            recent.rows,
+            steps=1 + (len(recent.rows) < _FEW_RECENT),
+            fade=_RECENT_FADE,
+        )
         return replace(self, spectrum=spectrum, recent_spectrum=lately)
 
     def refit_hop(self, items: Sequence[Scaled], channel: Complex, afresh: bool) -> "Candidates":
@@ -225,9 +260,9 @@ class Candidates:
         return cls(hardware, **own)
 
 
-def _recent(items: Sequence[Scaled]) -> Batch:
+def _recent(items: Sequence[Scaled], strongest: float = np.inf) -> Batch:
     latest = items[-round(2 * _RECENT_FRAMES) :]
-    return Batch(latest, np.exp(-np.arange(len(latest))[::-1] / _RECENT_FRAMES))
+    return Batch(latest, np.exp(-np.arange(len(latest))[::-1] / _RECENT_FRAMES), strongest)
 
 
 def _relapsed(recent: Real, lasting: Real) -> Real:

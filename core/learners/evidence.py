@@ -5,6 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -22,7 +23,7 @@ from core.learners.base import ChannelFrame, Frame, PilotFrame
 _LOUDEST_SAMPLE = 100.0
 # The ratios of a pilot's largest possible variance to the noise that each precision bears.
 _SINGLE_RANGE, DOUBLE_RANGE = 1e6, 1e10
-_WHOLE_CHANNEL = b"whole"
+WHOLE_CHANNEL = b"whole"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,22 +31,38 @@ class Evidence:
     """samples = rows @ h + white noise, for S independent cascaded channels h.
 
     Attributes:
-        rows: (q, D), of full rank and free of any direct path; None stands for the identity.
+        unit_rows: (q, D), of full rank, free of any direct path, and with a mean squared norm of
+            one; None stands for the identity. A window holds many, hence in single precision.
+        norm: the factor from those to the rows.
         key: equal for equal rows.
         samples: (q, S).
         noise_energy: what fell outside every channel's reach, and so is pure noise.
         noise_count: the number of complex dimensions that it fell in.
     """
 
-    rows: Complex | None
+    unit_rows: Complex | None
+    norm: float
     key: bytes
     samples: Complex
     noise_energy: float = 0.0
     noise_count: int = 0
 
+    @cached_property
+    def rows(self) -> Complex | None:
+        """The rows at their own scale."""
+        return None if self.unit_rows is None else self.unit_rows.astype(complex) * self.norm
+
     def gram(self, kernel: Complex) -> Complex:
-        """Return rows K rows^H."""
-        return kernel if self.rows is None else np.asarray(self.rows @ kernel @ self.rows.conj().T)
+        """Return rows K rows^H; a real `kernel` is K packed as Re + Im."""
+        rows = self.rows
+        if kernel.dtype.kind == "c":
+            return kernel if rows is None else np.asarray(rows @ kernel @ rows.conj().T)
+        seen = kernel
+        if rows is not None:
+            real, imag = np.split(np.vstack([rows.real, rows.imag]) @ kernel, 2)
+            seen = (real + 1j * imag) @ rows.conj().T
+        half = seen * (0.5 + 0.5j)
+        return np.asarray(half + half.conj().T)
 
     @staticmethod
     def whitener(gram: Complex, noise: float) -> Complex:
@@ -54,14 +71,14 @@ class Evidence:
 
     def white_level(self) -> float:
         """Return the power per entry of a white channel that would give these samples."""
-        reach = len(self.samples) if self.rows is None else energy(self.rows.astype(complex))
-        return energy(self.samples) / (reach * self.samples.shape[1]) if self.samples.size else 0.0
+        return energy(self.samples) / (self.norm**2 * self.samples.size or 1.0)
 
 
 class _Reach(NamedTuple):
     """How a frame's pilots map to evidence, which does not depend on what was learned."""
 
-    rows: Complex
+    unit_rows: Complex
+    norm: float
     key: bytes
     gains: Real | None
     split: DirectSplit | None
@@ -75,7 +92,7 @@ def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evi
     """Return the evidence of `frame`, turned back by the terms `drift`, (S, 3), if given."""
     if isinstance(frame, ChannelFrame):
         cascaded = frame.channels[:, :, : hardware.elements].reshape(len(frame.channels), -1)
-        return Evidence(None, _WHOLE_CHANNEL, tamed(cascaded.T))
+        return Evidence(None, 1.0, WHOLE_CHANNEL, tamed(cascaded.T))
     reach = _reaches.get(frame) or _reaches.setdefault(frame, _reach(frame, hardware))
     values = frame.received.demodulated()
     if reach.gains is not None:
@@ -84,11 +101,11 @@ def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evi
         values = turned_back(values, drift, frame.received.drift_basis(len(frame.patterns)))
     samples = tamed(values.T if reach.split is None else reach.split.without(values.T))
     if reach.basis is None:
-        return Evidence(reach.rows, reach.key, samples)
+        return Evidence(*reach[:3], samples)
     inside = reach.basis.conj().T @ samples
     spare = len(samples) - len(inside) - (0 if reach.split is None else reach.split.basis.shape[1])
     noise = energy(samples - reach.basis @ inside) if spare > 0 else 0.0
-    return Evidence(reach.rows, reach.key, inside, noise, max(spare, 0) * samples.shape[1])
+    return Evidence(*reach[:3], inside, noise, max(spare, 0) * samples.shape[1])
 
 
 def _reach(frame: PilotFrame, hardware: Hardware) -> _Reach:
@@ -114,7 +131,9 @@ def _reach(frame: PilotFrame, hardware: Hardware) -> _Reach:
         values, vectors = np.linalg.eigh(gram)
         kept = vectors[:, values > tolerance]
         rows, basis = kept.conj().T @ rows, kept if basis is None else basis @ kept
-    return _Reach(rows, hashlib.sha256(rows.tobytes()).digest(), gains, split, basis)
+    norm = (energy(rows) / max(len(rows), 1)) ** 0.5 or 1.0
+    unit = (rows / norm).astype(np.complex64)
+    return _Reach(unit, norm, hashlib.sha256(unit.tobytes()).digest(), gains, split, basis)
 
 
 def tamed(samples: Complex) -> Complex:
@@ -138,26 +157,22 @@ class Scaled(NamedTuple):
 
 def scaled(item: Evidence, level: float, size: int) -> Scaled:
     """Return `item` for channels of power `level`; its `noise` is that of a unit variance."""
-    if item.rows is None:
-        return Scaled(_identity(size), item.key, item.samples / level**0.5, 1 / level)
-    norm = (energy(item.rows) / len(item.rows)) ** 0.5
-    rows = (item.rows / norm).astype(np.complex64)
-    return Scaled(rows, item.key, item.samples / (norm * level**0.5), 1 / (norm**2 * level))
+    rows, gain = _identity(size) if item.unit_rows is None else item.unit_rows, item.norm**2 * level
+    return Scaled(rows, item.key, item.samples / gain**0.5, 1 / gain)
 
 
-_identities: dict[int, Complex] = {}
-
-
+@lru_cache(maxsize=2)
 def _identity(size: int) -> Complex:
-    if size not in _identities:
-        _identities.clear()
-    return _identities.setdefault(size, np.eye(size, dtype=np.complex64))
+    return np.eye(size, dtype=np.complex64)
 
 
 class Batch:
     """Weighted frames stacked for a fit; those with the same rows and like noise count as one."""
 
-    def __init__(self, items: Sequence[Scaled], weights: Sequence[float] | Real) -> None:
+    def __init__(
+        self, items: Sequence[Scaled], weights: Sequence[float] | Real, strongest: float = np.inf
+    ) -> None:
+        """`strongest` bounds the kernel's eigenvalues, where more is known than its trace."""
         groups = defaultdict(list)
         for item, weight in zip(items, weights, strict=True):
             groups[item.key, round(math.log2(item.noise))].append((item, weight))
@@ -168,7 +183,11 @@ class Batch:
             for group in groups.values()
         ]
         self.noises = [max(group[0][0].noise, size / DOUBLE_RANGE) for group in groups.values()]
-        self.dtype = np.complex64 if size / min(self.noises) < _SINGLE_RANGE else np.complex128
+        self.dtype = (
+            np.complex64
+            if min(strongest, size) / min(self.noises) < _SINGLE_RANGE
+            else np.complex128
+        )
         self.rows = np.concatenate(
             [group[0][0].rows for group in groups.values()], dtype=self.dtype
         )
