@@ -46,7 +46,10 @@ class Experiment:
 
 
 class Point(NamedTuple):
-    """One scheme's NMSE, with its 95% confidence interval over channels and noise."""
+    """One scheme's NMSE, with its 95% confidence interval over channels and noise.
+
+    `total_nmse_db` is the total error over the total power, which is what the bound applies to.
+    """
 
     scheme: str
     pilots: int
@@ -54,13 +57,14 @@ class Point(NamedTuple):
     nmse_db: float
     ci_low_db: float
     ci_high_db: float
+    total_nmse_db: float
 
 
 def evaluate(experiment: Experiment, scheme: str, pilots: int, snr_db: float) -> Point:
     """Return the NMSE of `scheme`."""
     problem, trials = experiment.problem(snr_db), experiment.trials
     if scheme == "bound":
-        return Point(scheme, pilots, snr_db, *[problem.bound_db(pilots)] * 3)
+        return Point(scheme, pilots, snr_db, *[problem.bound_db(pilots)] * 4)
     rng = np.random.default_rng([experiment.seed, pilots])
     noise = problem.noise_variance**0.5 * complex_normal(rng, len(trials), pilots)
     method, name = _KNOWN_KERNEL.get(scheme, ("armo", "mmse"))
@@ -76,12 +80,14 @@ def evaluate(experiment: Experiment, scheme: str, pilots: int, snr_db: float) ->
     )
     ratios = _error_ratios(estimates, trials, problem.hardware.elements)
     mean, margin = float(ratios.mean()), 1.96 * float(ratios.std()) / max(len(ratios) - 1, 1) ** 0.5
-    return Point(
-        scheme,
-        pilots,
-        snr_db,
-        *map(decibels, (mean, max(mean - margin, mean / 100), mean + margin)),
+    powers = power(trials[..., : problem.hardware.elements]).sum(axis=(1, 2))
+    figures = (
+        mean,
+        max(mean - margin, mean / 100),
+        mean + margin,
+        np.average(ratios, weights=powers),
     )
+    return Point(scheme, pilots, snr_db, *map(decibels, figures))
 
 
 def train(

@@ -19,6 +19,7 @@ _PAPER_PILOTS = {
     "armo": 30,
     "armo-trained-paper": 30,
 }
+_LABELS = {"bound": "bound on total\nerror over\ntotal power"}
 _STYLES = {
     "ls": ("tab:gray", "s-"),
     "mmse": ("tab:olive", "D-"),
@@ -43,8 +44,16 @@ def sweeps(folder: Path, by_snr: list[Point], by_pilots: list[Point]) -> None:
         for scheme, own in _by_scheme(points).items():
             colour, line = _STYLES[scheme]
             place = [getattr(point, axis) for point in own]
-            nmse, low, high = np.array([point[3:] for point in own]).T
-            panel.plot(place, nmse, line, color=colour, label=scheme, markersize=5, linewidth=1.3)
+            nmse, low, high = np.array([point[3:6] for point in own]).T
+            panel.plot(
+                place,
+                nmse,
+                line,
+                color=colour,
+                label=_LABELS.get(scheme, scheme),
+                markersize=5,
+                linewidth=1.3,
+            )
             panel.fill_between(place, low, high, color=colour, alpha=0.2, linewidth=0)
         _save(figure, folder / f"{name}.png")
 

@@ -35,12 +35,14 @@ class _Plan(NamedTuple):
 
 _FULL = _Plan(
     [-20, -15, -10, -5, 0, 5, 10, 15, 20],
-    [10, 20, 30, 45, 60, 80, 100, 125, 150, 175, 200, 225, 240, 256],
+    [4, 7, 10, 15, 20, 30, 45, 60, 80, 100, 125, 150, 175, 200, 225, 240, 256],
     trials=300,
     training_frames=100,
     curves=6,
 )
-_QUICK = _Plan([-10, 0, 10], [15, 30, 60, 120, 200, 256], trials=60, training_frames=20, curves=2)
+_QUICK = _Plan(
+    [-10, 0, 10], [5, 15, 30, 60, 120, 200, 256], trials=60, training_frames=20, curves=2
+)
 
 
 def simulate(options: Namespace) -> None:

@@ -84,7 +84,7 @@ def _as_complex(tree: Tree) -> Tree:
     def converted(value: object) -> object:
         if isinstance(value, dict):
             return _as_complex(value)
-        return value + 0j if isinstance(value, np.ndarray) else value
+        return np.asarray(value + 0j) if isinstance(value, np.ndarray) else value
 
     return {name: converted(value) for name, value in tree.items()}
 

@@ -14,11 +14,12 @@ from core.patterns import Patterns
 _EVALUATIONS, _ROUGH_EVALUATIONS = 40, 5
 _RELAXED_EVALUATIONS, _HELD_EVALUATIONS = 30, 8
 _PASSES, _RESTARTS = 2, 16
+_TINY, _TINY_STARTS = 128, 24
 _JITTER = 0.1
 
 
 def joint(problem: Problem, pilots: int, rng: np.random.Generator) -> list[Patterns]:
-    """Return the refined design, and after it the greedy one if that was its start."""
+    """Return the refined design, and after it any others that might score better."""
     hardware = problem.hardware
     small = problem.cascaded.size <= SMALL_SIZE
     start = greedy(problem, pilots, rng) if small else _along_eigenvectors(problem, pilots, rng)
@@ -32,6 +33,10 @@ def joint(problem: Problem, pilots: int, rng: np.random.Generator) -> list[Patte
         patterns = exchange_pilots(problem, patterns, _PASSES, _RESTARTS, rng)
     if hardware.ris_states is None or (hardware.combiner_states is None and hardware.antennas > 1):
         patterns = refine(problem, patterns, _HELD_EVALUATIONS, bound_db=bound, hold_states=True)
+    if problem.cascaded.size * pilots <= _TINY:
+        # With so few choices a local optimum can be poor, and many starts cost next to nothing.
+        starts = (hardware.draw(pilots, rng) for _ in range(_TINY_STARTS))
+        rivals += [exchange_pilots(problem, drawn, _PASSES + 1, _RESTARTS, rng) for drawn in starts]
     return [patterns, *rivals]
 
 

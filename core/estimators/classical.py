@@ -13,6 +13,7 @@ from core.patterns import Patterns
 
 _RANK_TOLERANCE = 1e-7
 _FINE_GRID_SIZE = 1024
+_SPARSE = 0.4
 
 
 class DirectSplit:
@@ -106,7 +107,10 @@ def _pursue(
         residual = residual - basis[count] * np.vdot(basis[count], residual)
         atoms.append(atom)
     count = len(atoms)
+    if count > _SPARSE * pilots:
+        # The channel is not sparse enough for so few pilots, and later atoms only fit its rest.
+        count = min(count, max(pilots**2 // grid.size, 1))
     if not count:
         return np.zeros(grid.size, complex)
     gains = solve_triangular(upper[:count, :count], basis[:count].conj() @ received)
-    return np.asarray(gains @ np.array(atoms))
+    return np.asarray(gains @ np.array(atoms[:count]))

@@ -40,7 +40,7 @@ _SCALE_SURPRISE = 1e3
 _SETTLING = 16
 # A fixed-hop model that leaves this much unexplained after its trial is set aside. It is then
 # refitted seldom, and now and then begun again.
-_HOP_TRIAL, _HOP_LOST, _HOP_IDLE_PERIOD, _HOP_RETRY_PERIOD = 32, 0.005, 8, 96
+_HOP_TRIAL, _HOP_LOST, _IDLE_PERIOD, _HOP_RETRY_PERIOD = 32, 0.005, 8, 96
 _HOPS = ["hop", "soft_hop", "recent_hop"]
 
 
@@ -294,10 +294,11 @@ class AutoLearner(Learner):
         state = self._state
         items = [self._at_noise(kept.item) for kept in state.window if kept.item is not None]
         candidates, lost = state.candidates, _hop_is_lost(state)
+        bend = not candidates.gains.idle or state.seen < _SETTLING or state.seen % _IDLE_PERIOD == 1
         # A fit that rounding defeats keeps its last value; the other candidates carry the frame.
         with suppress(np.linalg.LinAlgError):
-            candidates = candidates.refit_waves(items, effort)
-        if not lost or state.seen % _HOP_IDLE_PERIOD == 0:
+            candidates = candidates.refit_waves(items, effort, bend)
+        if not lost or state.seen % _IDLE_PERIOD == 0:
             channel = learned[np.argmax(np.abs(learned).sum(axis=1))].reshape(
                 self._hardware.antennas, -1
             )

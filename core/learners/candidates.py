@@ -13,8 +13,9 @@ from core.arrays import Complex, Real, energy
 from core.hardware import Hardware
 from core.learners import spectral
 from core.learners.base import Checkpoint
-from core.learners.evidence import Batch, Evidence, Scaled
+from core.learners.evidence import Batch, Evidence, Scaled, scatter, whiten
 from core.learners.fixed_hop import FixedHop
+from core.learners.gains import Gains
 from core.learners.still import follow
 
 
@@ -60,8 +61,8 @@ _RESTLESS_RATE, _RESTLESS = 0.2, 0.3
 _HOP_START = 4
 _FEW_ROWS, _ROWS_A_STEP = 1000, 1600
 _BAND = 8
-_WAVE_FADE = 0.8
-_EAGER_FRAMES, _LEAST_RATE = 16, 0.2
+_WAVE_FADE, _WAVE_INERTIA = 0.8, 1.2
+_EAGER_FRAMES, _LEAST_RATE = 16, 0.4
 _FEW_RECENT = 300
 
 
@@ -120,6 +121,7 @@ class Candidates:
     recent_estimates: Real
     still: Real
     restlessness: Real
+    gains: Gains
     hop: FixedHop | None = None
 
     @classmethod
@@ -127,12 +129,22 @@ class Candidates:
         """Return candidates that are all the identity."""
         flat = spectral.flat_spectrum(_grids(hardware)[0])
         identity = np.eye(hardware.antennas * hardware.elements, dtype=np.float32)
-        return cls(hardware, flat, flat, identity, identity, identity, np.zeros(1))
+        return cls(
+            hardware,
+            flat,
+            flat,
+            identity,
+            identity,
+            identity,
+            np.zeros(1),
+            Gains(np.zeros(hardware.antennas + hardware.elements, complex)),
+        )
 
     def grams(self, item: Evidence) -> list[Complex]:
         """Return each kernel as `item` sees it, in the order of `KINDS`."""
         grid, user_grid = _grids(self.hardware)
-        grams = [item.gram(grid.covariance(spectrum, np.float64)) for spectrum in self._spectra]
+        gains = self.gains.entries(self.hardware.antennas)
+        grams = [item.gram(grid.covariance(waves, np.float64), gains) for waves in self._spectra]
         if self.hop is None:
             grams += grams[:1] * 3
         else:
@@ -146,14 +158,16 @@ class Candidates:
         waves, hops, (*moments, white) = weights[:3], weights[3:6], weights[6 : len(KINDS)]
         if self.hop is None:
             waves = waves + np.array([hops.sum(), 0, 0])
-        spectrum = np.tensordot(waves, self._spectra, 1) + white / grid.atoms
-        total = grid.covariance(spectrum, np.float64)
+        gains = self.gains.entries(self.hardware.antennas)
+        total = grid.covariance(np.tensordot(waves, self._spectra, 1))
+        total *= np.outer(gains, gains.conj())
+        rest = white * np.eye(grid.size)
         if self.hop is not None:
             user = user_grid.covariance(np.tensordot(hops, self._user_spectra, 1))
-            total += _cascade(self.hop.moment, user)
+            rest += _cascade(self.hop.moment, user)
         for weight, moment in zip(moments, self._moments, strict=True):
-            total += weight * moment
-        return _unpacked(total)
+            rest += weight * moment
+        return np.asarray(total + _unpacked(rest))
 
     @property
     def restless(self) -> bool:
@@ -187,8 +201,8 @@ class Candidates:
             restlessness=(1 - _RESTLESS_RATE) * self.restlessness + _RESTLESS_RATE * moved,
         )
 
-    def refit_waves(self, items: Sequence[Scaled], effort: int) -> "Candidates":
-        """Move both spectra toward the window's evidence."""
+    def refit_waves(self, items: Sequence[Scaled], effort: int, bend: bool) -> "Candidates":
+        """Move both spectra toward the window's evidence, and the gains too if `bend`."""
         grid = _grids(self.hardware)[0]
         # A long window is visited a part at a time, and the part moves on with the window.
         rows = sum({item.key: len(item.rows) for item in items}.values())
@@ -199,23 +213,29 @@ class Candidates:
             Batch(chosen, np.full(len(chosen), parts), strongest),
             _recent(items, strongest),
         )
-        steps = effort * (2 if rows < _FEW_ROWS else 1)
-        spectrum = spectral.fit(
-            grid, self.spectrum, whole, whole.rows, steps=steps, fade=_WAVE_FADE, relieve=True
-        )
+        spectrum, gains, antennas = self.spectrum, self.gains, self.hardware.antennas
         # Full steps would end at the window's own noise, so they shorten as it fills.
         rate = max(min(_EAGER_FRAMES / len(items), 1.0), _LEAST_RATE)
-        spectrum = self.spectrum + rate * (spectrum - self.spectrum)
-        start = _relapsed(self.recent_spectrum, spectrum)
+        samples = sum(float(weights.sum()) for weights in whole.weights)
+        for _ in range(effort * (2 if rows < _FEW_ROWS else 1)):
+            waves = grid.covariance(spectrum, whole.dtype)
+            bent = whole.rows * gains.entries(antennas).astype(whole.dtype)
+            sums = scatter(whole, bent, whiten(whole, bent, waves))
+            fades = spectral.fades(grid, spectrum, whole, _WAVE_FADE)
+            spectrum = spectrum + rate * (
+                spectral.step(grid, spectrum, *sums, fades, _WAVE_INERTIA) - spectrum
+            )
+            if bend and samples >= _HOP_START:
+                gains = gains.step(antennas, waves, *sums, samples, rate)
         lately = spectral.fit(
             grid,
-            start,
+            _relapsed(self.recent_spectrum, spectrum),
             recent,
-            recent.rows,
+            recent.rows * gains.entries(antennas).astype(recent.dtype),
             steps=1 + (len(recent.rows) < _FEW_RECENT),
             fade=_RECENT_FADE,
         )
-        return replace(self, spectrum=spectrum, recent_spectrum=lately)
+        return replace(self, spectrum=spectrum, recent_spectrum=lately, gains=gains)
 
     def refit_hop(self, items: Sequence[Scaled], channel: Complex, afresh: bool) -> "Candidates":
         """Move the fixed-hop model; `channel`, a recent estimate, seeds it if need be."""
@@ -225,8 +245,9 @@ class Candidates:
             return self
         if hop is None or afresh:
             kernel, typical = grid.covariance(self.recent_spectrum), channel.ravel()
+            gains = self.gains.entries(self.hardware.antennas)
             for _ in range(8):
-                typical = kernel @ (typical / energy(typical) ** 0.5)
+                typical = gains * (kernel @ (gains.conj() * typical / energy(typical) ** 0.5))
             hop = FixedHop.guess(typical.reshape(channel.shape), grid, user_grid)
         for _ in range(2 if sum(len(item.rows) for item in items) < _FEW_ROWS else 1):
             hop = hop.refit(items, grid, user_grid)
@@ -245,18 +266,19 @@ class Candidates:
     def arrays(self) -> Checkpoint:
         """Return the state by name."""
         own = {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        hop = {} if self.hop is None else vars(self.hop)
-        return own | {f"hop.{name}": np.asarray(value) for name, value in hop.items()}
+        for name, part in (("gains", self.gains), ("hop", self.hop)):
+            if part is not None:
+                own |= {f"{name}.{key}": np.asarray(value) for key, value in vars(part).items()}
+        return own
 
     @classmethod
     def from_arrays(cls, hardware: Hardware, arrays: Checkpoint) -> "Candidates":
         """Undo `arrays`."""
-        own: dict[str, Any] = {field.name: arrays[field.name] for field in fields(cls)[1:-1]}
-        if "hop.hop" in arrays:
-            hop: dict[str, Any] = {
-                part.name: arrays[f"hop.{part.name}"] for part in fields(FixedHop)
-            }
-            own["hop"] = FixedHop(misfit=float(hop.pop("misfit")), **hop)
+        own: dict[str, Any] = {field.name: arrays[field.name] for field in fields(cls)[1:-2]}
+        for name, kind in (("gains", Gains), ("hop", FixedHop)):
+            keys = [f"{name}.{field.name}" for field in fields(kind)]
+            if keys[0] in arrays:
+                own[name] = kind(*(arrays[k] if arrays[k].ndim else arrays[k].item() for k in keys))
         return cls(hardware, **own)
 
 

@@ -52,15 +52,18 @@ class Evidence:
         """The rows at their own scale."""
         return None if self.unit_rows is None else self.unit_rows.astype(complex) * self.norm
 
-    def gram(self, kernel: Complex) -> Complex:
-        """Return rows K rows^H; a real `kernel` is K packed as Re + Im."""
-        rows = self.rows
-        if kernel.dtype.kind == "c":
-            return kernel if rows is None else np.asarray(rows @ kernel @ rows.conj().T)
-        seen = kernel
-        if rows is not None:
+    def gram(self, kernel: Complex, gains: Complex | None = None) -> Complex:
+        """Return rows G K G^H rows^H for G = diag(gains); a real `kernel` is K as Re + Im."""
+        rows = self.rows if gains is None or self.rows is None else self.rows * gains
+        if rows is None:
+            seen = kernel if gains is None else kernel * np.outer(gains, gains.conj())
+        elif kernel.dtype.kind == "c":
+            seen = rows @ kernel @ rows.conj().T
+        else:
             real, imag = np.split(np.vstack([rows.real, rows.imag]) @ kernel, 2)
             seen = (real + 1j * imag) @ rows.conj().T
+        if kernel.dtype.kind == "c":
+            return np.asarray(seen)
         half = seen * (0.5 + 0.5j)
         return np.asarray(half + half.conj().T)
 

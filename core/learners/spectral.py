@@ -7,10 +7,9 @@ from core.angular import AngularGrid
 from core.arrays import Complex, Real
 from core.learners.evidence import Batch, scatter, whiten
 
-# Each resolution cell starts with this much evidence for staying as it is.
 _INERTIA = 0.3
 _FLOOR = 1e-6
-_FLATTENING = 0.65
+_FLATTENING = 0.55
 
 
 def flat_spectrum(grid: AngularGrid) -> Real:
@@ -19,17 +18,32 @@ def flat_spectrum(grid: AngularGrid) -> Real:
 
 
 def step(
-    grid: AngularGrid, spectrum: Real, seen: Complex, expected: Complex, fade: float | Real
+    grid: AngularGrid,
+    spectrum: Real,
+    seen: Complex,
+    expected: Complex,
+    fade: float | Real,
+    inertia: float = _INERTIA,
 ) -> Real:
     """Scale each atom by the power seen there over the power expected.
 
-    Where no pilot looked, an atom is scaled by `fade` instead. The result sums to one.
+    Each resolution cell has `inertia` pilots' worth of evidence for staying as it is. Where no
+    pilot looked, an atom is scaled by `fade` instead. The result sums to one.
     """
     cell = spectrum.astype(float) * (grid.atoms / grid.size)
-    above = cell * grid.spectrum(seen).clip(0) + _INERTIA * fade
-    below = cell * grid.spectrum(expected).clip(0) + _INERTIA
+    above = cell * grid.spectrum(seen).clip(0) + inertia * fade
+    below = cell * grid.spectrum(expected).clip(0) + inertia
     moved = cell * above / below
     return np.asarray(moved * ((1 - _FLOOR) / moved.sum()) + _FLOOR / grid.atoms, np.float32)
+
+
+def fades(grid: AngularGrid, spectrum: Real, batch: Batch, fade: float) -> Real:
+    """Return `fade` for cells below the noise, and one for those well above it.
+
+    A strong cell gets a pilot if it matters. A weak one never shows that it is empty.
+    """
+    strength = spectrum * (grid.atoms / np.median(batch.noises))
+    return np.asarray(fade + (1 - fade) * strength / (1 + strength))
 
 
 def fit(
@@ -41,15 +55,11 @@ def fit(
     steps: int,
     fade: float,
     extra_noise: float = 0.0,
-    relieve: bool = False,
 ) -> Real:
     """Return `spectrum` after some steps on `batch`, as seen through `rows`."""
     for _ in range(steps):
         white = whiten(batch, rows, grid.covariance(spectrum, batch.dtype), extra_noise)
-        # A cell well above the noise gets a pilot if it matters. One below never shows itself.
-        strength = spectrum * (grid.atoms / np.median(batch.noises))
-        fades = fade + (1 - fade) * strength / (1 + strength) if relieve else fade
-        spectrum = step(grid, spectrum, *scatter(batch, rows, white), fades)
+        spectrum = step(grid, spectrum, *scatter(batch, rows, white), fade)
     return spectrum
 
 

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint bench lock
+
+# Options for the server go in ARGS, as in `make run ARGS="--port 9000"`.
+run: .venv/installed
+	$(BIN)/rispilot serve $(ARGS)
+
+test: .venv/installed-dev
+	@scripts/install-redis || echo "redis-server could not be installed, so its tests will be skipped."
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	@scripts/install-redis
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Needs uv. Names and versions only, so that no registry's address is recorded.
+COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
+lock:
+	$(COMPILE) --extra dev -o requirements-dev.txt
+	$(COMPILE) -c requirements-dev.txt -o requirements.txt
+
+.venv/installed: pyproject.toml requirements.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -r requirements.txt -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.txt
+	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	touch $@

@@ -1,0 +1,52 @@
+function reply = incoming(reply, layout)
+  %INCOMING  A reply's arrays as matrices in the caller's order.
+  for name = fieldnames(reply).'
+    value = reply.(name{1});
+    if isstruct(value) && any(isfield(value, {'base64', 're'}))
+      value = decoded(value);
+    end
+    switch name{1}
+      case 'next_design'
+        value = rispilot.internal.incoming(value, layout);
+      case 'channel'
+        if ndims(value) == 3 || numel(reply.channel.shape) == 3
+          value = permute(value, [2 3 1]);
+        end
+        value(:, layout.columns(size(value, 2)), :) = value;
+      case {'phase_shifts', 'state_indices', 'groups'}
+        value = reshape(value, [], prod(layout.elements));
+        value(:, layout.columns(size(value, 2))) = value;
+        if ~isfield(reply, 'design_id')
+          value = value.';
+        end
+      case 'kernel'
+        value = kernel_matrix(value);
+        order = layout.entries(size(value, 1));
+        value(order, order) = value;
+    end
+    reply.(name{1}) = value;
+  end
+  if any(isfield(reply, {'design_id', 'link'}))
+    [reply.antennas, reply.elements] = deal(layout.antennas, layout.elements);
+  end
+end
+
+function matrix = kernel_matrix(kernel)
+  if isfield(kernel, 'dense')
+    matrix = decoded(kernel.dense);
+  else
+    root = decoded(kernel.factor);
+    matrix = root * root';
+  end
+end
+
+function array = decoded(wire)
+  if isfield(wire, 're')
+    array = complex(wire.re, wire.im);
+    return
+  end
+  parts = typecast(uint8(matlab.net.base64decode(wire.base64)), 'double');
+  shape = [wire.shape(:).', ones(1, 2 - numel(wire.shape))];
+  array = reshape(complex(parts(1:2:end), parts(2:2:end)), fliplr(shape));
+  array = permute(array, numel(shape):-1:1);
+end

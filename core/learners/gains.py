@@ -1,0 +1,75 @@
+"""Learn a complex gain for each antenna and each element, which bends the plane waves.
+
+Coupling makes edge elements far stronger than inner ones, and real chains are never calibrated.
+The gains' logarithms have a zero-mean prior whose variance is learned too. Below a tenth or so
+they would add more error than they take away, and stay off.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from core.arrays import Complex, energy, power
+
+_LEAST_VARIANCE, _MOST_VARIANCE = 0.02, 2.0
+# In nats, the evidence that turns the gains on.
+_CONVINCING = 30.0
+_DAMPING, _LONGEST_STEP = 0.5, 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Gains:
+    """The logarithms of M antennas' and then N elements' gains, and their prior variance."""
+
+    logs: Complex
+    variance: float = _LEAST_VARIANCE
+
+    @property
+    def idle(self) -> bool:
+        """Whether the gains are off."""
+        return not self.logs.any()
+
+    def entries(self, antennas: int) -> Complex:
+        """Return each channel entry's gain, (D,), at a mean power of one."""
+        gains = np.exp(self.logs[:antennas, None] + self.logs[antennas:]).ravel()
+        return np.asarray(gains / power(gains).mean() ** 0.5)
+
+    def step(
+        self,
+        antennas: int,
+        waves: Complex,
+        seen: Complex,
+        expected: Complex,
+        samples: float,
+        rate: float,
+    ) -> "Gains":
+        """Take a step of Fisher scoring.
+
+        Args:
+            antennas: M.
+            waves: the kernel without gains.
+            seen: the lower triangle of A, as the rows see it with the gains applied.
+            expected: that of B.
+            samples: how many went into those.
+            rate: the share of a full step to take.
+        """
+        seen, expected = (half + np.tril(half, -1).conj().T for half in (seen, expected))
+        slope = _by_part(np.einsum("ij,ji->i", seen - expected, waves), antennas)
+        curvature = expected * (waves @ expected @ waves).conj() / samples
+        fisher = _by_part(_by_part(curvature, antennas).T, antennas).T.astype(complex)
+        covariance = np.linalg.inv(fisher + np.eye(len(fisher)) / self.variance)
+        full = covariance @ (slope - self.logs / self.variance)
+        change = _DAMPING * rate**0.5 * full
+        logs = self.logs + change / max(np.abs(change).max() / _LONGEST_STEP, 1.0)
+        determined = max(len(logs) - covariance.trace().real / self.variance, 0.0)
+        variance = (energy(self.logs + full) + self.variance) / (determined + 1)
+        evidence = np.vdot(slope, full).real + np.linalg.slogdet(covariance / self.variance)[1]
+        if variance < _LEAST_VARIANCE or (self.idle and evidence < _CONVINCING):
+            return Gains(np.zeros_like(logs))
+        return Gains(logs, min(variance, _MOST_VARIANCE))
+
+
+def _by_part(values: Complex, antennas: int) -> Complex:
+    """Sum the first axis, of D entries, for each antenna and then for each element."""
+    blocks = values.reshape(antennas, -1, *values.shape[1:])
+    return np.concatenate([blocks.sum(axis=1), blocks.sum(axis=0)])

@@ -1,0 +1,83 @@
+"""The README and the examples, run as a newcomer would."""
+
+import importlib.util
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.cases import ROOT
+from tests.support.servers import Server
+
+
+def output(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def snippet(page, language, url):
+    code = re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
+    return code.replace("http://127.0.0.1:8000", url)
+
+
+def figures(example, server):
+    """Return the last figure in dB on each line that the example prints."""
+    printed = output(sys.executable, ROOT / "examples" / example, server.url)
+    return [float(figure) for figure in re.findall(r"(-?[\d.]+) dB$", printed, re.MULTILINE)]
+
+
+def run_the_readme(python, url, folder):
+    check = "\nprint(channel.shape, abs(channel - truth).sum() < 0.3 * abs(truth).sum())"
+    assert output(python, "-c", snippet("README.md", "python", url) + check, cwd=folder).endswith(
+        "(4, 64) True\n"
+    )
+
+
+def test_the_readme_example(server, tmp_path):
+    run_the_readme(sys.executable, server.url, tmp_path)
+
+
+def test_the_matlab_example(server, program):
+    code = snippet("docs/clients.md", "matlab", server.url) + "disp(size(channel))"
+    assert output(program("octave-cli"), "--no-init-file", "--eval", code, cwd=ROOT).split()[
+        -2:
+    ] == ["4", "64"]
+
+
+def test_the_simulator_loop(server):
+    predicted, measured, lost = figures("simulator_loop.py", server)
+    assert predicted <= -15 and measured == pytest.approx(predicted, abs=1) and lost < 0.6
+
+
+def test_the_testbed(server):
+    *_, reached, best = figures("testbed.py", server)
+    assert best > 1 and reached > 0.97 * best
+
+
+@pytest.mark.skipif(
+    not importlib.util.find_spec("sionna"), reason="the sionna extra is not installed"
+)
+def test_channels_from_sionna(server):
+    predicted, measured = figures("sionna_channels.py", server)
+    assert measured < -10 and measured == pytest.approx(predicted, abs=3)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_an_installed_package_runs_the_main_job(source, tmp_path):
+    if source == "wheel":
+        output(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+        (package,) = tmp_path.glob("*.whl")
+    elif (ROOT / ".git").exists():
+        package = f"git+{ROOT.as_uri()}"
+    else:
+        pytest.skip("this is no git checkout")
+    output(sys.executable, "-m", "venv", tmp_path / "env")
+    programs = tmp_path / "env" / "bin"
+    # Only its declared dependencies, at the pinned versions.
+    output(programs / "pip", "install", "--no-compile", "-c", ROOT / "requirements.txt", package)
+    with Server(
+        tmp_path / "state", command=[programs / "rispilot"], RISPILOT_POOL_SIZE=1, PYTHONPATH=""
+    ) as installed:
+        run_the_readme(programs / "python", installed.url, tmp_path)

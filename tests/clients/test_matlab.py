@@ -1,0 +1,129 @@
+import subprocess
+
+import numpy as np
+import pytest
+from scipy.io import loadmat, savemat
+
+from rispilot import Client
+from tests.support.cases import ROOT, cdl_kernel, gaussian_channels, normal
+from tests.support.servers import Server
+
+KERNEL, GEOMETRY = 1e-17 * cdl_kernel(2, (2, 3)), {"antennas": 2, "elements": (2, 3)}
+KEY = "a \"key\" with $(touch x) 'and' \\"
+
+SCRIPT = """
+load given.mat
+c = rispilot.Client(url, 'kernel_order', kernel_order, 'element_order', element_order, 'api_key', key);
+geometry = {'antennas', 2, 'elements', [2 3]};
+d = c.design(K, geometry{:}, 'pilots', 5, 'noise_variance', 1e-18, 'phase_bits', 2);
+observe = @(H) sum((conj(d.combiners) * H) .* d.phase_shifts, 2);
+y = [observe(H(:, :, 1)), observe(H(:, :, 2)), observe(H(:, :, 3))];
+estimate = c.estimate(d, y).channel;
+partial = c.estimate([], y([1 3], 1), 'pilot_indices', [1 3], geometry{:}, 'kernel', struct('factor', A), ...
+                     'combiners', d.combiners, 'phase_shifts', d.phase_shifts, 'noise_variance', 1e-18).channel;
+beam = c.beamform(H(:, :, 1), d);
+beam_db = 20 * log10(abs(beam.combiner' * H(:, :, 1) * beam.phase_shifts)) - beam.gain_db;
+link = c.create_link('m.1', geometry{:}, 'kernel', K, 'groups', groups);
+start = c.link_kernel(link);
+first = c.design(link, 'pilots', 5);
+u = c.update(link, first, y(:, 1), 'next_pilots', 4);
+u = c.update(link, u.next_design, y(1:4, 2));
+u = c.update(link, [], [], 'channel', H);
+[echoed, frames, grouped] = deal(u.channel, c.link('m.1').frames, first.phase_shifts);
+c.delete_link(link);
+direct = c.design(struct('scenario', struct('coupling', false)), geometry{:}, 'pilots', 8, 'snr_db', 0, ...
+                  'direct_path', true, 'direct_kernel', 100);
+direct_size = size(c.estimate(direct, ones(1, 8)).channel);
+try, c.estimate(d, ones(4, 1)); catch e, refusal = [e.identifier ' ' e.message]; end
+try, rispilot.Client(url); catch e, unnamed = e.message; end
+[shifts, states] = deal(d.phase_shifts, d.state_indices);
+save -v7 found.mat estimate partial beam_db start echoed frames grouped direct_size refusal unnamed shifts states
+"""
+
+
+@pytest.fixture(scope="module")
+def keyed(tmp_path_factory):
+    with Server(
+        tmp_path_factory.mktemp("keyed"), RISPILOT_API_KEY=KEY, RISPILOT_POOL_SIZE=1
+    ) as running:
+        yield running
+
+
+@pytest.mark.filterwarnings("ignore:fit is")
+@pytest.mark.parametrize("kernel_order", ["row", "column"])
+@pytest.mark.parametrize("element_order", ["row", "column"])
+def test_octave_agrees_with_python_in_every_order(
+    keyed, program, tmp_path, rng, kernel_order, element_order
+):
+    elements = np.arange(6).reshape(2, 3).ravel("F" if element_order == "column" else "C")
+    entries = (
+        np.arange(12).reshape(2, 6)[:, elements].ravel("F" if kernel_order == "column" else "C")
+    )
+    channels, factor, groups = (
+        gaussian_channels(rng, KERNEL, 2, 3),
+        3e-9 * normal(rng, 12, 2),
+        np.array([0, 0, 0, 1, 2, 3]),
+    )
+    theirs = {
+        "K": KERNEL[np.ix_(entries, entries)],
+        "H": channels[:, :, elements].transpose(1, 2, 0),
+        "A": factor[entries],
+        "groups": groups[elements],
+    }
+    savemat(
+        tmp_path / "given.mat",
+        theirs
+        | {
+            "url": keyed.url,
+            "key": KEY,
+            "kernel_order": kernel_order,
+            "element_order": element_order,
+        },
+    )
+    command = [
+        program("octave-cli"),
+        "--no-init-file",
+        "--path",
+        ROOT / "clients/matlab",
+        "--eval",
+        SCRIPT,
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert (tmp_path / "found.mat").exists(), done.stderr
+    found = loadmat(tmp_path / "found.mat", squeeze_me=True)
+
+    with Client(keyed.url, api_key=KEY) as client:
+        design = client.design(KERNEL, pilots=5, noise_variance=1e-18, phase_bits=2, **GEOMETRY)
+        received = design.observe(channels)
+        estimate = client.estimate(design, received).channel
+        patterns = {
+            "combiners": design.combiners,
+            "phase_shifts": design.phase_shifts,
+            "noise_variance": 1e-18,
+        }
+        partial = client.estimate(
+            None,
+            received[0, [0, 2]],
+            pilot_indices=[0, 2],
+            kernel={"factor": factor},
+            **patterns,
+            **GEOMETRY,
+        )
+    expected = {
+        "shifts": design.phase_shifts[:, elements],
+        "states": design.state_indices[:, elements],
+        "estimate": estimate[:, :, elements].transpose(1, 2, 0),
+        "partial": partial.channel[:, elements],
+        "start": theirs["K"],
+        "echoed": theirs["H"],
+        "frames": 3,
+        "direct_size": [2, 7],
+    }
+    for name, value in expected.items():
+        np.testing.assert_allclose(found[name], value, rtol=1e-8, err_msg=name)
+    shared = found["grouped"][:, groups[elements] == 0]
+    assert (shared == shared[:, :1]).all()
+    assert abs(found["beam_db"]) < 1e-9
+    assert found["refusal"].startswith("rispilot:http422 received has shape")
+    assert "kernel_order" in found["unnamed"]
+    assert not (tmp_path / "x").exists()

@@ -1,0 +1,68 @@
+import os
+import shutil
+
+import httpx
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from core.warmup import warm_up
+from rispilot import Client
+from tests.support.servers import Redis, Server, redis_server
+
+settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("quick")
+
+
+def pytest_sessionstart():
+    warm_up()
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Return a program's path. Without it a test is skipped, but in CI it fails."""
+
+    def find(name):
+        search = f"{os.environ['PATH']}:/usr/sbin"
+        found = redis_server() if name == "redis-server" else shutil.which(name, path=search)
+        if found is None:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        return found
+
+    return find
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(7)
+
+
+@pytest.fixture
+def redis(program, tmp_path):
+    program("redis-server")
+    with Redis(tmp_path / "redis") as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server"), RISPILOT_POOL_SIZE=2) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def http(server):
+    with httpx.Client(base_url=server.url, timeout=120) as connection:
+        yield connection
+
+
+@pytest.fixture(scope="session")
+def client(server):
+    with Client(server.url, retries=0) as connection:
+        yield connection
+
+
+@pytest.fixture
+def link_id(http):
+    yield (name := f"link-{os.urandom(4).hex()}")
+    http.delete(f"/links/{name}")

@@ -1,0 +1,85 @@
+import numpy as np
+import pytest
+from scipy.integrate import dblquad
+
+from core.channel import Hop, PlanarArray, Scenario, scattering_coupling
+from core.channel.coupling import dipole_impedance, patch_overlap
+from core.channel.rays import Fan
+from tests.support.cases import DATA, cdl_kernel, normal, plain_scenario, yardstick
+
+
+def distance(ours, theirs):
+    return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
+
+
+@pytest.mark.parametrize("model", "ABCDE")
+def test_plain_elements_give_the_yardsticks_kernel(model):
+    if (other := yardstick()) is None:
+        pytest.skip("the yardstick is not beside this checkout")
+    name = f"CDL-{model}"
+    assert (
+        distance(
+            cdl_kernel(3, (4, 5), name, 0.4, 25.0), other.cdl_kernel(3, (4, 5), 0.4, name, name, 25)
+        )
+        < 1e-10
+    )
+
+
+@pytest.mark.parametrize("model", "ACD")
+@pytest.mark.parametrize("end", ["arrival", "departure"])
+@pytest.mark.parametrize(("name", "shape"), [("ula4", (1, 4)), ("upa8x8", (8, 8))])
+def test_one_hop_agrees_with_sionna(model, end, name, shape):
+    array = PlanarArray("patch", shape, patterned=False, coupling=False)
+    ours = sum(c.power * array.covariance(getattr(c, end)) for c in Hop(f"CDL-{model}").clusters())
+    with np.load(DATA / "sionna_cdl.npz") as data:
+        assert distance(ours, data[f"{model}_{name}_{end}"]) < 0.03
+
+
+def test_dipole_impedances_match_the_check_values():
+    expected = [73.130 + 42.545j, 40.786 - 28.349j, -12.532 - 29.929j]
+    assert np.allclose(dipole_impedance(np.array([0, 0.25, 0.5])), expected, atol=1e-3)
+
+
+def test_patch_overlap_is_the_integral_of_the_pattern():
+    def integrand(polar, around):
+        return np.cos(polar) * np.sin(polar) * np.cos(np.pi / 2 * np.sin(polar) * np.cos(around))
+
+    integral = dblquad(integrand, 0, 2 * np.pi, 0, np.pi / 2)[0] / np.pi
+    assert (
+        patch_overlap(np.array(0.25)) == pytest.approx(integral) == pytest.approx(0.7217, abs=1e-4)
+    )
+
+
+def test_s_parameters_couple_as_their_impedance_matrix_does(rng):
+    impedance = 70 * np.eye(3) + 10 * normal(rng, 3, 3)
+    loaded = np.linalg.inv(impedance + 50 * np.eye(3))
+    assert np.allclose(scattering_coupling((impedance - 50 * np.eye(3)) @ loaded), 100 * loaded)
+
+
+def test_elements_face_the_stated_way():
+    fan = Fan(np.radians([180.0, 120.0, 0.0]), np.radians([90.0, 0.0]))
+    patch, dipole = (
+        np.abs(PlanarArray(kind, (1, 1), coupling=False).responses(fan)[..., 0]) ** 2
+        for kind in ("patch", "dipole")
+    )
+    assert np.allclose(patch[:, 0], [1, 0.5, 1e-3])
+    assert np.allclose(dipole, [1, 0])
+
+
+@pytest.mark.parametrize("fixed_seed", [None, 3])
+def test_draws_have_the_kernel_as_their_covariance(rng, fixed_seed):
+    bs, ris = PlanarArray("dipole", (1, 2), 0.3), PlanarArray("patch", (2, 3))
+    scenario = Scenario(bs, ris, Hop("CDL-C", 20, 5, 0.5), Hop("CDL-D", -10), fixed_seed)
+    channels = scenario.channels(30_000, rng).reshape(-1, 12)
+    assert scenario.kernel.dense().trace().real == pytest.approx(12)
+    assert distance(channels.T @ channels.conj() / len(channels), scenario.kernel.dense()) < 0.03
+
+
+def test_draws_are_products_and_so_not_gaussian(rng):
+    powers = np.abs(plain_scenario(1, (1, 1)).channels(20_000, rng)) ** 2
+    assert np.mean(powers**2) / np.mean(powers) ** 2 == pytest.approx(4, abs=0.5)
+
+
+def test_no_angular_spread_leaves_one_plane_wave():
+    arrays, hop = plain_scenario(2, (3, 3)), Hop("CDL-B", angular_scale=0)
+    assert Scenario(arrays.bs, arrays.ris, hop, hop).kernel.eigenvalues(1)[0] == pytest.approx(18)

@@ -1,0 +1,230 @@
+import itertools
+from typing import get_args
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+
+from core.designs import Method, Problem, beamform, design, fewest_pilots, greedy, joint
+from core.designs.bound import bound_db
+from core.designs.refine import LogError
+from core.errors import InputError
+from core.hardware import Hardware, uniform_states
+from core.kernels import DenseKernel, FactorKernel, JoinedKernel, KroneckerKernel
+from core.patterns import Patterns
+from tests.support.cases import cdl_kernel, covariance, normal, textbook_nmse_db, yardstick
+
+LOSSY = np.array([0.6, 0.5 * np.exp(2j), 0.1j])
+STANDARD = Hardware(4, 64, (8, 8))
+
+
+def standard(noise=0.1, hardware=STANDARD, scale=1.0):
+    return Problem(DenseKernel(scale * cdl_kernel(), 4), hardware, noise * scale)
+
+
+@st.composite
+def hardware_of_any_kind(draw):
+    elements = draw(st.integers(1, 6))
+    labels = st.lists(st.integers(-1, 2), min_size=elements, max_size=elements).map(np.array)
+    return Hardware(
+        draw(st.integers(1, 3)),
+        elements,
+        ris_states=draw(st.sampled_from([None, uniform_states(1), uniform_states(3), LOSSY])),
+        combiner_states=draw(st.sampled_from([None, uniform_states(1), uniform_states(2)])),
+        groups=draw(st.none() | labels),
+        direct_path=draw(st.booleans()),
+        phase_drift=draw(st.booleans()),
+    )
+
+
+def assert_obeys(patterns, hardware):
+    sides = (
+        (patterns.combiners * hardware.antennas**0.5, hardware.combiner_states),
+        (patterns.phase_shifts, hardware.ris_states),
+    )
+    for values, states in sides:
+        distance = (
+            np.abs(values) - 1
+            if states is None
+            else np.abs(values[..., None] - states).min(axis=-1)
+        )
+        assert np.abs(distance).max() < 1e-12
+    for label in () if hardware.groups is None else hardware.groups:
+        shared = patterns.phase_shifts[:, hardware.groups == label]
+        assert (shared == shared[:, :1]).all()
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+@pytest.mark.parametrize("large", [False, True])
+@given(
+    hardware=hardware_of_any_kind(),
+    pilots=st.integers(1, 20),
+    snr_db=st.sampled_from([-30, 10, 60, 120]),
+    rank=st.sampled_from([1, 3, None]),
+    correlated=st.booleans(),
+)
+def test_every_design_obeys_its_hardware_and_the_bound(
+    method, large, hardware, pilots, snr_db, rank, correlated
+):
+    rng, antennas = np.random.default_rng(pilots), hardware.antennas
+    if hardware.direct_path and not correlated:
+        cascaded = DenseKernel(covariance(rng, antennas * hardware.elements, rank), antennas)
+        kernel = JoinedKernel(cascaded, DenseKernel(1e6 * covariance(rng, antennas), antennas))
+    else:
+        kernel = DenseKernel(covariance(rng, antennas * hardware.columns, rank), antennas)
+    problem = Problem(kernel, hardware, 10 ** (-snr_db / 10))
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (greedy, joint) * large:
+            patch.setattr(module, "SMALL_SIZE", 0)
+        made = design(problem, pilots, method)
+        if method == "armo-joint" and not large:
+            assert made.nmse_db <= design(problem, pilots, "armo").nmse_db
+    assert made.patterns.phase_shifts.shape == (pilots, hardware.elements)
+    assert_obeys(made.patterns, hardware)
+    assert problem.bound_db(pilots) - 0.05 <= made.nmse_db < 3
+
+
+def test_the_bound_is_the_best_split_of_the_energy():
+    values = np.array([5.0, 2.0, 0.3, 0.01, 0.005])
+
+    def error(shares):
+        return np.sum(1 / (1 / values[:4] + shares / 0.5)) + values[4]
+
+    budget = {"type": "eq", "fun": lambda shares: shares.sum() - 6}
+    best = minimize(error, np.full(4, 1.5), bounds=[(0, 6)] * 4, constraints=budget, tol=1e-12)
+    assert bound_db(values, values.sum(), 4, 6, 0.5) == pytest.approx(
+        10 * np.log10(best.fun / values.sum())
+    )
+
+
+@pytest.mark.parametrize("pilots", [16, 45])
+def test_the_standard_case_is_near_the_bound_and_beats_the_baselines(pilots):
+    problem = standard()
+    reached = {
+        m: textbook_nmse_db(cdl_kernel(), design(problem, pilots, m).patterns, 0.1)
+        for m in get_args(Method)
+    }
+    assert reached["armo-joint"] < problem.bound_db(pilots) + 0.3
+    assert (
+        reached["armo"] < reached["armo-paper"] + 0.1 < reached["ice-filling"] < reached["random"]
+    )
+    for bits, allowed in ((1, 1), (2, 0)):
+        discrete = standard(hardware=Hardware(4, 64, (8, 8), uniform_states(bits)))
+        assert design(discrete, pilots).nmse_db < reached["armo-paper"] + allowed
+
+
+def test_algorithm_1_and_the_bound_agree_with_the_yardstick():
+    if (other := yardstick()) is None:
+        pytest.skip("the yardstick is not beside this checkout")
+    theirs = other.observation(*other.paper_armo(cdl_kernel(), 4, 16, 0.1))
+    assert design(standard(), 16, "armo-paper").nmse_db == pytest.approx(
+        other.nmse_db(cdl_kernel(), theirs, 0.1), abs=1e-3
+    )
+    assert standard().bound_db(200) == pytest.approx(
+        other.bound_db(np.linalg.eigvalsh(cdl_kernel()), 200, 64, 0.1)
+    )
+
+
+@pytest.mark.parametrize("scale", [1e-16, 1e10])
+def test_nothing_depends_on_scale(scale):
+    assert design(standard(scale=scale), 30).nmse_db == pytest.approx(
+        design(standard(), 30).nmse_db, abs=0.01
+    )
+
+
+@given(hardware=hardware_of_any_kind())
+def test_the_gradient_matches_finite_differences(hardware):
+    rng = np.random.default_rng(1)
+    kernel = DenseKernel(covariance(rng, hardware.antennas * hardware.columns), hardware.antennas)
+    cost = LogError(Problem(kernel, hardware, 0.3).space(5, 0, 1e9), hardware.draw(5, rng), False)
+    point, step = (
+        cost.start + 0.05 * rng.random(len(cost.start)),
+        1e-6 * rng.standard_normal(len(cost.start)),
+    )
+    numeric = (cost(point + step)[0] - cost(point - step)[0]) / 2
+    assert cost(point)[1] @ step == pytest.approx(numeric, rel=1e-4, abs=1e-12)
+
+
+def every_pattern(hardware):
+    combiners = itertools.product(hardware.combiner_states, repeat=hardware.antennas - 1)
+    pairs = itertools.product(
+        combiners, itertools.product(hardware.ris_states, repeat=hardware.elements)
+    )
+    w, v = zip(*(((1, *w), v) for w, v in pairs), strict=True)
+    return Patterns(np.array(w) / hardware.antennas**0.5, np.array(v))
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("states", [uniform_states(1), LOSSY[:2]], ids=["1-bit", "lossy"])
+def test_a_discrete_design_is_as_good_as_exhaustive_search(seed, states):
+    matrix, hardware = (
+        covariance(np.random.default_rng(seed), 8),
+        Hardware(2, 4, None, states, uniform_states(1)),
+    )
+    choices = every_pattern(hardware)
+    pairs = itertools.combinations_with_replacement(range(len(choices)), 2)
+    best = min(textbook_nmse_db(matrix, choices.select(list(pair)), 0.1) for pair in pairs)
+    assert (
+        best - 1e-9
+        <= design(Problem(DenseKernel(matrix, 2), hardware, 0.1), 2).nmse_db
+        <= best + 0.1
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(("states", "direct"), [(uniform_states(1), False), (LOSSY, True)])
+def test_a_discrete_beam_is_the_one_that_exhaustive_search_finds(seed, states, direct):
+    hardware = Hardware(3, 6, None, states, uniform_states(2), direct_path=direct)
+    channels = normal(np.random.default_rng(seed), 1 + seed % 3, 3, 6 + direct)
+    best = np.mean(np.abs(every_pattern(hardware).observe(channels)) ** 2, axis=0).max()
+    beam = beamform(channels, hardware)
+    assert_obeys(beam.pattern, hardware)
+    assert beam.gain_db == pytest.approx(10 * np.log10(best))
+
+
+def test_a_continuous_beam_for_one_antenna_aligns_every_path(rng):
+    channel = normal(rng, 1, 1, 41) * np.append(np.ones(40), 1e3) * 1e-8
+    beam = beamform(channel, Hardware(1, 40, direct_path=True))
+    assert beam.gain_db == pytest.approx(20 * np.log10(np.abs(channel).sum()))
+    assert beam.direct_gain_db == pytest.approx(20 * np.log10(abs(channel[0, 0, -1])))
+
+
+@pytest.mark.parametrize("method", ["armo-joint", "random"])
+def test_the_fewest_pilots_reach_the_target_and_one_fewer_does_not(method):
+    made = fewest_pilots(standard(), -8, 500, method)
+    assert made.nmse_db <= -8 < design(standard(), len(made.patterns) - 1, method).nmse_db
+
+
+def test_a_target_out_of_reach_names_the_best_figure():
+    with pytest.raises(InputError, match=f"{standard().bound_db(20):.2f} dB"):
+        fewest_pilots(standard(), -30, 20)
+    with pytest.raises(InputError, match="random reaches -3"):
+        fewest_pilots(standard(), -5, 20, "random")
+
+
+def test_dft_patterns_are_orthogonal_and_set_a_direct_path_apart():
+    hardware = Hardware(2, 12, (3, 4), direct_path=True)
+    patterns = design(Problem(DenseKernel(np.eye(26), 2), hardware, 0.1), 26, "dft").patterns
+    rows = patterns.rows()[:24]
+    assert np.allclose(rows @ rows.conj().T, 12 * np.eye(24))
+    assert np.allclose(rows[0], 0.5**0.5)
+    assert np.linalg.matrix_rank(patterns.padded(13).rows()) == 26
+
+
+@pytest.mark.parametrize("form", ["kronecker", "sum", "factor"])
+def test_large_kernels_are_designed_without_their_matrix(form, rng, monkeypatch):
+    bs, ris = (
+        np.array([cdl_kernel(*size, model) for model in ("CDL-A", "CDL-C")])
+        for size in ((8, (1, 1)), (1, (14, 14)))
+    )
+    kernel = {
+        "kronecker": KroneckerKernel(bs[:1], ris[:1]),
+        "sum": KroneckerKernel(bs, ris),
+        "factor": FactorKernel(np.kron(normal(rng, 8, 3), normal(rng, 196, 12)), 8),
+    }[form]
+    monkeypatch.setattr(type(kernel), "dense", None)
+    problem = Problem(kernel, Hardware(8, 196, (14, 14)), 0.1)
+    for method in ("armo-joint", "armo"):
+        assert 0 < design(problem, 12, method).nmse_db - problem.bound_db(12) < 0.6

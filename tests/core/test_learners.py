@@ -1,0 +1,189 @@
+import numpy as np
+import pytest
+
+from core.angular import AngularGrid
+from core.designs import Problem, design
+from core.estimators import Received
+from core.hardware import Hardware, uniform_states
+from core.kernels import DenseKernel
+from core.learners import (
+    AutoLearner,
+    ChannelFrame,
+    LinkModel,
+    PaperLearner,
+    PilotFrame,
+    learn_batch,
+)
+from tests.support.cases import (
+    cdl_kernel,
+    covariance,
+    drift,
+    gaussian_channels,
+    nmse_db,
+    normal,
+    sensing,
+    site,
+)
+
+SMALL, KERNEL = Hardware(2, 36, (6, 6)), cdl_kernel(2, (6, 6))
+
+
+def run(learner, channels, pilots, noise=0.1, spoil=lambda frame, received: received):
+    """Close the loop; return the last learner, the estimates, the predictions and the frames."""
+    rng, estimates, frames = np.random.default_rng(3), [], []
+    for number, channel in enumerate(channels):
+        patterns = learner.design(pilots).patterns
+        received = patterns.observe(channel[None]) + noise**0.5 * normal(rng, pilots)
+        frames.append(PilotFrame(patterns, Received(spoil(number, received))))
+        learner, estimate = learner.learn(frames[-1])
+        estimates.append(estimate)
+    return (
+        learner,
+        np.array([e.channels[0] for e in estimates]),
+        [e.nmse_db for e in estimates],
+        frames,
+    )
+
+
+def known_db(pilots, kernel=KERNEL):
+    return design(Problem(DenseKernel(kernel, 2), SMALL, 0.1), pilots, "armo-paper").nmse_db
+
+
+def true_nmse_db(problem, kernel, pilots):
+    """The error on the true `kernel` of a design and an estimator made for `problem`."""
+    made = design(problem, pilots)
+    gain = made.posterior.gain.T
+    missed = np.eye(len(kernel)) - gain @ sensing(made.patterns)
+    error = (missed @ kernel @ missed.conj().T).trace().real + 0.1 * np.sum(np.abs(gain) ** 2)
+    return 10 * np.log10(error / kernel.trace().real)
+
+
+def test_the_grid_matches_its_atoms(rng):
+    grid = AngularGrid((2, 3, 2), (2, 2, 3))
+    atoms, spectrum = np.array([grid.atom(k) for k in range(grid.atoms)]), rng.random(grid.points)
+    matrix = covariance(rng, 12)
+    assert np.allclose(grid.covariance(spectrum), (atoms.T * spectrum.ravel()) @ atoms.conj())
+    assert np.allclose(
+        grid.spectrum(np.tril(matrix)).ravel(), np.sum(atoms.conj() @ matrix * atoms, axis=1)
+    )
+    assert np.allclose(grid.analyse(matrix[0]).ravel(), atoms.conj() @ matrix[0])
+
+
+@pytest.mark.parametrize(
+    ("hardware", "noise_variance", "scale"),
+    [(SMALL, 0.1, 1), (SMALL, None, 1e-8), (Hardware(2, 36), None, 1e5)],
+    ids=["plain", "noise learned, faint", "shape unknown, loud"],
+)
+def test_a_link_comes_close_to_the_known_kernel(rng, hardware, noise_variance, scale):
+    channels = scale * gaussian_channels(rng, KERNEL, 2, 130)
+    learner, estimates, predicted, _ = run(
+        AutoLearner(LinkModel(hardware, noise_variance)), channels, 24, 0.1 * scale**2
+    )
+    measured = nmse_db(estimates[80:], channels[80:])
+    assert measured < known_db(24) + 1.2
+    assert np.mean(predicted[100:]) == pytest.approx(measured, abs=3)
+    assert np.mean(predicted[:6]) > nmse_db(estimates[:6], channels[:6]) - 3
+    assert 0.04 < learner.problem.noise_variance / scale**2 < 0.25
+
+
+def test_a_given_kernel_helps_from_the_first_frame(rng):
+    kernel = covariance(rng, 72, 8)
+    channels = gaussian_channels(rng, kernel, 2, 12)
+    estimates = run(
+        AutoLearner(LinkModel(SMALL, 0.1, kernel=DenseKernel(kernel, 2))), channels, 12
+    )[1]
+    assert nmse_db(estimates, channels) < known_db(12, kernel) + 3
+
+
+def test_unequal_element_gains_are_learned(rng):
+    gains = np.tile(np.exp(0.7 * normal(rng, 36)), 2)
+    kernel = KERNEL * np.outer(gains, gains.conj())
+    channels = gaussian_channels(rng, kernel, 2, 90)
+    assert (
+        nmse_db(run(AutoLearner(LinkModel(SMALL, 0.1)), channels, 24)[1][60:], channels[60:])
+        < known_db(24, kernel) + 2
+    )
+
+
+def test_a_ray_traced_site_is_learned_beneath_its_direct_path():
+    cascaded, direct = site("b_area", 50)
+    noise = 0.1 * np.mean(np.abs(cascaded) ** 2)
+    hardware = Hardware(4, 64, (8, 8), uniform_states(1), direct_path=True, phase_drift=True)
+    model, channels = LinkModel(hardware, noise), np.dstack([cascaded, direct])
+    estimates = run(
+        AutoLearner(model), channels, 28, noise, lambda _, received: received * drift(2, 28)
+    )[1]
+    assert nmse_db(estimates[35:, :, :-1], cascaded[35:]) < -23
+
+
+def test_a_channel_that_stays_is_accumulated(rng):
+    channels = gaussian_channels(rng, KERNEL, 2, 1) * np.exp(2j * np.pi * rng.random((40, 1, 1)))
+    assert (
+        nmse_db(run(AutoLearner(LinkModel(SMALL, 0.1)), channels, 8)[1][30:], channels[30:]) < -22
+    )
+
+
+def test_an_abrupt_change_is_followed(rng):
+    before, after = (
+        gaussian_channels(rng, cdl_kernel(2, (6, 6), "CDL-D", 0.25, 60.0), 2, 50),
+        gaussian_channels(rng, KERNEL, 2, 35),
+    )
+    fresh, changed = (
+        run(AutoLearner(LinkModel(SMALL, 0.1)), c, 24)[1][-20:] for c in (after, [*before, *after])
+    )
+    assert nmse_db(changed, after[-20:]) < nmse_db(fresh, after[-20:]) + 1
+
+
+@pytest.mark.parametrize("noise_variance", [0.1, None])
+@pytest.mark.parametrize(("when", "gain"), [(0, 0), (0, 1e3), (25, 0), (25, 1e3)])
+def test_a_stray_frame_does_no_lasting_harm(rng, noise_variance, when, gain):
+    channels, model = gaussian_channels(rng, KERNEL, 2, 45), LinkModel(SMALL, noise_variance)
+    learner, estimates, predicted, _ = run(
+        AutoLearner(model), channels, 24, spoil=lambda n, y: y * (gain if n == when else 1)
+    )
+    assert np.isfinite(estimates).all() and np.isfinite(predicted).all()
+    assert nmse_db(estimates[28:], channels[28:]) < known_db(24) + 2.2
+    assert 0.5 < learner.problem.kernel.power(36) / 72 < 2
+    assert 0.02 < learner.problem.noise_variance < 0.5
+
+
+@pytest.mark.parametrize("kind", [AutoLearner, PaperLearner])
+def test_a_resumed_learner_goes_on_exactly(rng, kind):
+    hardware = Hardware(2, 36, (6, 6), direct_path=True, phase_drift=True)
+    model, channels = LinkModel(hardware, window=5), normal(rng, 9, 2, 37)
+    learner, _, _, frames = run(kind(model), channels[:8], 10, spoil=lambda n, y: y * (n != 6))
+    resumed = kind(model).resume(learner.checkpoint(), frames[-5:])
+    assert np.array_equal(
+        *(run(start, channels[8:], 10)[0].problem.kernel.dense() for start in (learner, resumed))
+    )
+
+
+def test_equation_24_stays_at_rank_one(rng):
+    channels = gaussian_channels(rng, KERNEL, 2, 20)
+    learner, estimates, _, _ = run(PaperLearner(LinkModel(SMALL, 0.1, window=10)), channels, 24)
+    latest = estimates[-10:].reshape(10, -1)
+    assert np.allclose(learner.problem.kernel.dense(), latest.T @ latest.conj() / 10)
+    assert np.linalg.matrix_rank(latest, 1e-6) == 1
+    assert nmse_db(estimates[1:], channels[1:]) > -1.5
+
+
+def test_few_samples_beat_their_sample_covariance(rng):
+    samples = gaussian_channels(rng, KERNEL, 2, 12)
+    flat = samples.reshape(12, -1)
+    learned, bare = (
+        learn_batch(LinkModel(SMALL), ChannelFrame(samples)).kernel,
+        DenseKernel(flat.T @ flat.conj() / 12, 2),
+    )
+    ours, theirs = (
+        true_nmse_db(Problem(kernel, SMALL, 0.1), KERNEL, 24) for kernel in (learned, bare)
+    )
+    assert ours < min(theirs - 4, known_db(24) + 1.5)
+
+
+def test_many_samples_teach_a_kernel_with_no_structure(rng):
+    kernel = covariance(rng, 72, 20)
+    samples = gaussian_channels(rng, kernel, 2, 500)
+    samples[3], samples[7] = 0, 1e3 * samples[7]
+    learned = learn_batch(LinkModel(SMALL), ChannelFrame(samples)).kernel
+    assert true_nmse_db(Problem(learned, SMALL, 0.1), kernel, 12) < known_db(12, kernel) + 0.5
+    assert 0.8 < learned.power(36) / 72 < 1.4

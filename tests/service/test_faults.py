@@ -1,0 +1,235 @@
+import resource
+import shutil
+import signal
+import sqlite3
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import httpx
+import numpy as np
+import pytest
+
+from app.store import records
+from rispilot import BusyError, Client, ConflictError, StorageFullError
+from tests.support.cases import DATA, ROOT
+from tests.support.drills import SMALL, kill_while_writing, race, small_frame
+from tests.support.servers import (
+    COMMAND,
+    Process,
+    Server,
+    clean_environment,
+    redis_cluster,
+    wait_until,
+)
+
+ONE = {"RISPILOT_POOL_SIZE": 1}
+SLOW = {"antennas": 4, "elements": (8, 8), "snr_db": 10, "pilots": 80, "method": "armo-paper"}
+
+
+class Nginx(Process):
+    """The compose file's proxy, pointed at local replicas."""
+
+    def __init__(self, folder, program, replicas):
+        super().__init__(folder)
+        self.program, self.url = program, f"http://127.0.0.1:{self.port}"
+        upstream = " ".join(f"server 127.0.0.1:{replica.port};" for replica in replicas)
+        site = (ROOT / "deploy/nginx.conf").read_text().replace("server rispilot:8000;", upstream)
+        site = site.replace("listen 8000", f"listen 127.0.0.1:{self.port}")
+        paths = "".join(
+            f"{kind}_temp_path {kind};"
+            for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        )
+        (self.folder / "nginx.conf").write_text(
+            f"daemon off; pid pid; events {{}} http {{ {paths} {site} }}"
+        )
+
+    def start(self):
+        return self.launch([self.program, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"])
+
+    def answers(self):
+        return httpx.get(f"{self.url}/readyz").is_success
+
+
+def test_two_replicas_count_each_frame_once_and_serve_behind_nginx(redis, program, tmp_path):
+    with (
+        Server(tmp_path / "a", REDIS_URL=redis.url, **ONE) as a,
+        Server(tmp_path / "b", REDIS_URL=redis.url, **ONE) as b,
+    ):
+        assert race([a.url, b.url], 8, 6) == (24, list(range(1, 25)))
+        with (
+            Nginx(tmp_path / "nginx", program("nginx"), [a, b]) as proxy,
+            Client(proxy.url) as client,
+        ):
+            design = client.design(
+                np.eye(400), antennas=1, elements=400, pilots=2, snr_db=0, method="dft"
+            )
+            for _ in range(2):
+                with client.stream(design) as stream:
+                    assert stream.send([20, 20]).frame_complete
+            assert httpx.get(f"{proxy.url}/links", headers={"Origin": proxy.url}).is_success
+
+
+def test_two_listeners_on_a_redis_cluster(program, tmp_path):
+    program("redis-server")
+    with (
+        redis_cluster(tmp_path) as nodes,
+        Server(tmp_path / "a", "--workers", "2", REDIS_URL=nodes[0].url, **ONE) as server,
+    ):
+        assert race([server.url] * 2, 4, 4) == (8, list(range(1, 9)))
+        with Client(server.url) as client:
+            for name in "abcdef":
+                client.create_link(name, **SMALL).update(**small_frame(0))
+            assert client.links() == list("abcdef")
+            assert all(node.call("DBSIZE") for node in nodes)
+            assert (
+                'route="/kernel/update",status="200"} 22.0'
+                in httpx.get(f"{server.url}/metrics").text
+            )
+            for node in nodes:
+                node.kill()
+                node.start()
+            assert [client.link(name).update(**small_frame(1)).frames for name in "abcdef"] == [
+                2
+            ] * 6
+
+
+def test_killing_the_service_loses_and_doubles_nothing(tmp_path):
+    with Server(tmp_path, **ONE) as server:
+        answered, lost, doubled = kill_while_writing(server.url, server, 2)
+    assert answered > 2 and (lost, doubled) == (0, 0)
+
+
+def test_redis_killed_hung_or_full(redis, tmp_path):
+    with (
+        Server(tmp_path / "a", REDIS_URL=redis.url, **ONE) as server,
+        Client(server.url, retries=0) as client,
+    ):
+        assert kill_while_writing(server.url, redis, 3)[1:] == (0, 0)
+        link = client.create_link("kept", **SMALL)
+        link.update(**small_frame(0))
+
+        redis.signal(signal.SIGSTOP)
+        with pytest.raises(BusyError, match="Redis is not available"):
+            link.update(**small_frame(1))
+        assert [httpx.get(server.url + path).status_code for path in ("/healthz", "/readyz")] == [
+            200,
+            503,
+        ]
+        redis.signal(signal.SIGCONT)
+        wait_until(server.answers)
+        assert link.update(**small_frame(1)).frames == 2
+
+        redis.call("CONFIG", "SET", "maxmemory", "1")
+        with pytest.raises(StorageFullError, match="every link is as it was"):
+            link.update(**small_frame(2))
+        assert link.info().frames == 2 and link.kernel().any()
+        redis.call("CONFIG", "SET", "maxmemory", "1gb", "maxmemory-policy", "allkeys-lru")
+        assert link.update(**small_frame(2)).frames == 3
+        with pytest.raises(ConflictError, match="would lose links"):
+            client.create_link("doomed", **SMALL)
+
+
+def test_a_full_disk_leaves_links_intact(tmp_path):
+    with Server(tmp_path, **ONE) as server, Client(server.url, retries=0) as client:
+        link, worker = client.create_link("kept", **SMALL), server.processes()[1]
+        link.update(**small_frame(0))
+        size = (tmp_path / "rispilot.sqlite3-wal").stat().st_size
+        worker.rlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+        with pytest.raises(StorageFullError, match="disk is full"):
+            link.update(**small_frame(1))
+        assert link.info().frames == 1
+        worker.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert link.update(**small_frame(1)).frames == 2
+
+
+def test_a_dead_pool_process_is_replaced_and_sigterm_finishes_work(tmp_path):
+    with (
+        Server(tmp_path, **ONE) as server,
+        Client(server.url, retries=0) as client,
+        ThreadPoolExecutor(1) as pool,
+    ):
+
+        def started():
+            future = pool.submit(client.design, {"scenario": {}}, **SLOW)
+            wait_until(
+                lambda: "rispilot_requests_in_flight 2" in httpx.get(f"{server.url}/metrics").text
+            )
+            return future
+
+        doomed = started()
+        server.processes()[1].kill()
+        with pytest.raises(BusyError, match="died"):
+            doomed.result()
+        wait_until(server.answers)
+        finishing, worker = started(), server.processes()[1]
+        server.signal(signal.SIGTERM)
+        assert finishing.result().pilots == 80
+        server.process.wait(20)
+        time.sleep(0.1)
+        assert not worker.is_running()
+
+
+def test_a_bad_record_harms_its_own_link_alone(tmp_path):
+    changes = {
+        "damaged": ("frames", b"rubbish"),
+        "newer": ("settings", records.dump({})[:4] + b"\x09" + records.dump({})[5:]),
+        "retagged": ("checkpoints", records.dump({"tag": "another-learner", "state": {}})),
+        "torn": ("checkpoints", b"rubbish"),
+    }
+    with Server(tmp_path, **ONE) as server, Client(server.url) as client:
+        for name in (*changes, "sound"):
+            link = client.create_link(name, **SMALL)
+            for number in range(3):
+                link.update(**small_frame(number))
+        learned = link.kernel()
+        server.kill()
+        with closing(sqlite3.connect(tmp_path / "rispilot.sqlite3")) as store, store:
+            for name, (table, record) in changes.items():
+                store.execute(f"UPDATE {table} SET record = ? WHERE link = ?", (record, name))
+        server.start()
+        for name, message in (("damaged", "link damaged is damaged"), ("newer", "format 9")):
+            with pytest.raises(ConflictError, match=message):
+                client.link(name).update(**small_frame(3))
+            client.link(name).delete()
+        for name in ("retagged", "torn", "sound"):
+            assert np.allclose(client.link(name).kernel(), learned)
+
+
+def links_command(*arguments, **variables):
+    command = [COMMAND, "links", *map(str, arguments)]
+    return subprocess.run(
+        command, env=clean_environment(**variables), capture_output=True, text=True
+    )
+
+
+def assert_format_1_opens(url):
+    with Client(url) as client:
+        link = client.link("first")
+        assert (link.info().frames, link.info().window, link.info().phase_bits) == (5, 4, 1)
+        assert link.update(**small_frame(2)).duplicate
+        assert link.update(**small_frame(9)).frames == 6
+        assert link.kernel().shape == (14, 14)
+
+
+def test_a_store_of_format_1_opens_and_moves_to_redis_and_back(redis, tmp_path):
+    old, new, backup = tmp_path / "old", tmp_path / "new", tmp_path / "backup"
+    with_design = Server(old, **ONE)
+    shutil.copy(DATA / "format1.sqlite3", old / "rispilot.sqlite3")
+    with closing(sqlite3.connect(old / "rispilot.sqlite3")) as store, store:
+        (design_id,) = store.execute(
+            "UPDATE designs SET used = ? RETURNING key", (time.time(),)
+        ).fetchone()
+    with with_design, Client(with_design.url) as client:
+        assert_format_1_opens(with_design.url)
+        # Identity kernel, noise 1, and the one pattern [1, -1]: the gain is 1 / 3.
+        assert np.allclose(client.estimate(design_id, [3.0]).channel, [[1, -1]])
+
+    for _ in range(2):
+        assert links_command("import", DATA / "format1.links", REDIS_URL=redis.url).returncode == 0
+    assert links_command("export", backup, REDIS_URL=redis.url).returncode == 0
+    assert "another state" in links_command("import", backup, RISPILOT_DATA_DIR=old).stderr
+    assert links_command("import", backup, RISPILOT_DATA_DIR=new).returncode == 0
+    with Server(new, **ONE) as server:
+        assert_format_1_opens(server.url)
