@@ -15,6 +15,9 @@ from rispilot._errors import InputError, UnreachableError, refusal
 from rispilot._fields import body
 from rispilot._results import StreamEstimate, result
 
+# Far below the service's limit on a message, and small enough to stay in the cache.
+_MESSAGE_BYTES = 2**19
+
 
 class Stream:
     """Estimates pilot by pilot, or many whole frames at a time."""
@@ -74,8 +77,10 @@ class Stream:
         if frames.shape[1:] != (self.pilots,):
             message = f"received has shape {list(frames.shape)}, but must be F x {self.pilots}."
             raise InputError(message, 422, "received")
-        answer = self._exchange(frames.tobytes(), text=False)
-        return np.frombuffer(bytearray(answer), "<c8").reshape(len(frames), *self._shape)
+        channels, step = bytearray(), max(_MESSAGE_BYTES // (8 * self.pilots), 1)
+        for start in range(0, len(frames), step):
+            channels += self._exchange(frames[start : start + step].tobytes(), text=False)
+        return np.frombuffer(channels, "<c8").reshape(len(frames), *self._shape)
 
     def _ask(self, fields: Mapping[str, object]) -> dict[str, Any]:
         return dict(self._exchange(body(fields), text=True))

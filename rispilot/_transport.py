@@ -11,6 +11,7 @@ from rispilot._errors import ServiceError, UnreachableError, refusal
 from rispilot._fields import body
 
 _PASSING = (502, 503, 504)
+_PIECE = 2**21
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
 
 
@@ -30,7 +31,7 @@ class Transport:
         while True:
             pause = _FIRST_PAUSE * 2**attempt
             try:
-                response = self.http.request(method, self._base + path, content=content)
+                response = self.http.request(method, self._base + path, **upload(content))
             except httpx.TransportError as error:
                 if attempt == self._retries or isinstance(error, httpx.UnsupportedProtocol):
                     address = self.http.base_url.copy_with(username=None, password=None)
@@ -47,6 +48,14 @@ class Transport:
                 pause = max(pause, int(asked) if asked.isdecimal() else 0)
             time.sleep(min(pause, _LONGEST_PAUSE))
             attempt += 1
+
+
+def upload(content: bytes | None) -> dict[str, Any]:
+    """Return a body as httpx's arguments; it sends one large piece in quadratic time."""
+    if content is None or len(content) <= _PIECE:
+        return {"content": content}
+    pieces = (content[start : start + _PIECE] for start in range(0, len(content), _PIECE))
+    return {"content": pieces, "headers": {"Content-Length": str(len(content))}}
 
 
 def _parsed(response: httpx.Response) -> dict[str, Any]:

@@ -82,6 +82,8 @@ def read_s_parameters(path: Path, frequency: float | None) -> np.ndarray:
 
     with _explained(path):
         frequencies, matrices = Touchstone(path, encoding="utf-8-sig").get_sparameter_arrays()
+        if not len(frequencies):
+            raise InputError(f"{path} holds no S-parameters.")
         span = f"{frequencies[0]:g} to {frequencies[-1]:g} Hz"
     if frequency is None and len(frequencies) > 1:
         raise InputError(f"{path} covers {span}. Choose a point with --frequency.")

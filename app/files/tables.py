@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -32,15 +33,39 @@ def read_table(path: Path) -> dict[str, np.ndarray]:
         start += 1
     if start == len(rows):
         raise InputError(f"{path} holds no numbers.")
-    header, body = rows[start - 1][1] if start else [], rows[start:]
-    values = np.array([_numbers(path, row, len(body[0][1])) for row in body])
-    if len(header) != values.shape[1]:
-        return {UNNAMED: values}
-    if not header[0] and (values[:, 0] == values[0, 0] + np.arange(len(values))).all():
-        header, values = header[1:], values[:, 1:]  # The row labels that pandas adds.
-    if [name.lower() for name in header] in _PART_NAMES:
-        return {UNNAMED: values[:, 0] + 1j * values[:, 1]}
-    return _by_name(header, values)
+    body = rows[start:]
+    width = len(body[0][1])
+    for line, cells in body:
+        if len(cells) != width:
+            raise InputError(
+                f"{path}, line {line}: {len(cells)} values where the first row has {width}."
+            )
+    # A title may stand above the names, and units below them.
+    headings = [[cell.lower().replace(" ", "_") for cell in cells] for _, cells in rows[:start]]
+    header = next((names for names in headings if len(names) == width), None)
+    header = next((names for names in headings if len(names) == width and _is_known(names)), header)
+    if header is None:
+        return {UNNAMED: np.array([_numbers(path, row, range(width)) for row in body])}
+    # Under a header, a column with no number in it is a note.
+    kept = [k for k in range(width) if any(_is_number(cells[k]) for _, cells in body)]
+    names, values = [header[k] for k in kept], np.array([_numbers(path, row, kept) for row in body])
+    if not names[0] and (values[:, 0] == values[0, 0] + np.arange(len(values))).all():
+        names, values = names[1:], values[:, 1:]  # The row labels that pandas adds.
+    for parts in _PART_NAMES:
+        if sorted(names) == sorted(parts):
+            real, imag = (values[:, names.index(part)] for part in parts)
+            return {UNNAMED: real + 1j * imag}
+    return _by_name(names, values)
+
+
+def _is_known(names: list[str]) -> bool:
+    return any(name.endswith("[0]") for name in names) or any(
+        set(p) <= set(names) for p in _PART_NAMES
+    )
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER_START.match(cell)) or cell.lower() in ("nan", "inf", "-inf")
 
 
 def _rows(text: str) -> list[_Row]:
@@ -66,7 +91,7 @@ def _rows(text: str) -> list[_Row]:
 def _is_heading(cells: list[str]) -> bool:
     if not cells[0] and cells[1:] == [str(n) for n in range(len(cells) - 1)]:
         return True
-    return not any(_NUMBER_START.match(cell) or cell.lower() in ("nan", "inf") for cell in cells)
+    return not any(map(_is_number, cells))
 
 
 def _counts_columns(first: list[str], second: list[str]) -> bool:
@@ -74,21 +99,20 @@ def _counts_columns(first: list[str], second: list[str]) -> bool:
     return first == [str(n) for n in range(len(first))] and not all(map(str.isdecimal, second))
 
 
-def _numbers(path: Path, row: _Row, width: int) -> list[complex]:
+def _numbers(path: Path, row: _Row, columns: Iterable[int]) -> list[complex]:
     line, cells = row
-    if len(cells) != width:
-        raise InputError(
-            f"{path}, line {line}: {len(cells)} values where the first row has {width}."
-        )
     numbers = []
-    for column, cell in enumerate(cells, 1):
-        spelled = re.sub(r"[iI](\)?)$", r"j\1", cell.translate(_SPELLINGS)).replace("+-", "-")
+    for column in columns:
+        spelled = re.sub(r"[iI](\)?)$", r"j\1", cells[column].translate(_SPELLINGS)).replace(
+            "+-", "-"
+        )
         try:
-            numbers.append(complex(spelled))
+            # NumPy brackets only complex numbers, and a spreadsheet's (1.5) may mean -1.5.
+            numbers.append(complex(spelled) if "j" in spelled.lower() else float(spelled))
         except ValueError:
             raise InputError(
-                f"{path}, line {line}, column {column}: {cell[:40]!r} is not a number. "
-                "Write each as 1.5, 1+2i or (1+2j)."
+                f"{path}, line {line}, column {column + 1}: {cells[column][:40]!r} is not a number. "
+                "Write each as -1.5, 1+2i or (1+2j)."
             ) from None
     return numbers
 

@@ -39,6 +39,26 @@ class PlanarArray:
 
     def responses(self, fan: Fan) -> Complex:
         """Return the response to each pairing of the fan's angles, (azimuths, zeniths, size)."""
+        plain = self._uncoupled(fan)
+        coupled = plain if self._matrix is None else plain @ self._matrix.T
+        return np.asarray(coupled.reshape(len(fan.azimuths), len(fan.zeniths), -1))
+
+    def root(self, fan: Fan) -> Complex:
+        """Return R, (size, rank), where R R^H is the mean of a a^H over the fan's pairings."""
+        plain = self._uncoupled(fan).T
+        plain /= plain.shape[1] ** 0.5
+        if len(plain) > plain.shape[1]:
+            # A cluster is narrow, so few directions hold it, and a large array is spared the rest.
+            values, vectors = np.linalg.eigh(plain.conj().T @ plain)
+            plain = plain @ vectors[:, values >= 1e-14 * values[-1]]
+        return plain if self._matrix is None else np.asarray(self._matrix @ plain)
+
+    def covariance(self, fan: Fan) -> Complex:
+        """Return the mean of a a^H over the fan's pairings."""
+        root = self.root(fan)
+        return np.asarray(root @ root.conj().T)
+
+    def _uncoupled(self, fan: Fan) -> Complex:
         azimuth, zenith = np.meshgrid(fan.azimuths, fan.zeniths, indexing="ij")
         across, down = np.sin(zenith) * np.sin(azimuth), -np.cos(zenith)
         rows, cols = (
@@ -46,14 +66,7 @@ class PlanarArray:
             for cosine, count in zip((down, across), self.shape, strict=True)
         )
         rows *= self._field(azimuth, zenith)[..., None]
-        plain = (rows[..., None] * cols[..., None, :]).reshape(-1, self.size)
-        coupled = plain if self._matrix is None else plain @ self._matrix.T
-        return np.asarray(coupled.reshape(*azimuth.shape, -1))
-
-    def covariance(self, fan: Fan) -> Complex:
-        """Return the mean of a a^H over the fan's pairings."""
-        responses = self.responses(fan).reshape(-1, self.size)
-        return np.asarray(responses.T @ responses.conj() / len(responses))
+        return np.asarray((rows[..., None] * cols[..., None, :]).reshape(-1, self.size))
 
     def _field(self, azimuth: Real, zenith: Real) -> Real:
         if not self.patterned:

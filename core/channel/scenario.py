@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.blas import zaxpy
 
 from core.arrays import Complex, power
 from core.channel.antennas import PlanarArray
-from core.channel.rays import Fan, Hop
+from core.channel.rays import Hop
 from core.errors import InputError
 from core.kernels import DenseKernel, FactorKernel, Kernel, KroneckerKernel
 from core.kernels.base import SMALL_SIZE, hermitian_root
@@ -32,18 +33,13 @@ class Scenario:
     def kernel(self) -> Kernel:
         """The channels' covariance, with a trace of MN."""
         antennas = self.bs.size
-        user = self._gain**2 * sum(
-            cluster.power * self.ris.covariance(cluster.arrival)
-            for cluster in self.user_ris.clusters()
-        )
-        assert isinstance(user, np.ndarray)
+        user = np.hstack(self._roots[self.user_ris])
+        user = self._gain**2 * (user @ user.conj().T)
         if self._fixed_hop is not None:
             factor = self._fixed_hop[:, :, None] * hermitian_root(user)
             return FactorKernel(factor.reshape(antennas * self.ris.size, -1), antennas)
         clusters = self.ris_bs.clusters()
-        bs = np.array(
-            [cluster.power * self.bs.covariance(cluster.departure) for cluster in clusters]
-        )
+        bs = np.array([self.bs.covariance(cluster.departure) for cluster in clusters])
         # The BS covariances span few dimensions, at most 2 M - 1, so as many terms are enough.
         shares, sizes, _ = np.linalg.svd(
             (bs.real + bs.imag).reshape(len(bs), -1), full_matrices=False
@@ -51,10 +47,11 @@ class Scenario:
         shares = shares[:, sizes > 1e-13 * sizes[0]]
         shares[:, 0] *= np.sign(shares[:, 0].sum())
         ris = np.zeros((shares.shape[1], *user.shape), complex)
-        for cluster, row in zip(clusters, shares, strict=True):
-            covariance = self.ris.covariance(cluster.arrival) * user
+        for root, row in zip(self._roots[self.ris_bs], shares, strict=True):
+            covariance = (root @ root.conj().T).ravel()
             for term, share in zip(ris, row, strict=True):
-                term += share * covariance
+                zaxpy(covariance, term.ravel(), a=share)
+        ris *= user
         kernel = KroneckerKernel(np.tensordot(shares.T, bs, 1), ris)
         return DenseKernel(kernel.dense(), antennas) if kernel.size <= SMALL_SIZE else kernel
 
@@ -74,15 +71,24 @@ class Scenario:
         return np.asarray(_draw(self.ris_bs, self.bs, self.ris, 1, rng)[0])
 
     @cached_property
-    def _gain(self) -> float:
-        def variances(array: PlanarArray, fan: Fan) -> np.ndarray:
-            return np.asarray(power(array.responses(fan)).mean(axis=(0, 1)))
+    def _roots(self) -> dict[Hop, list[Complex]]:
+        """For each hop, a root of each cluster's covariance at the surface, with its power."""
+        return {
+            hop: [cluster.power**0.5 * self.ris.root(cluster.arrival) for cluster in hop.clusters()]
+            for hop in {self.user_ris, self.ris_bs}
+        }
 
-        user = sum(c.power * variances(self.ris, c.arrival) for c in self.user_ris.clusters())
+    @cached_property
+    def _gain(self) -> float:
+        user = sum(power(root).sum(axis=1) for root in self._roots[self.user_ris])
         if self._fixed_hop is None:
             hop = sum(
-                c.power * np.outer(variances(self.bs, c.departure), variances(self.ris, c.arrival))
-                for c in self.ris_bs.clusters()
+                np.outer(
+                    power(self.bs.root(cluster.departure)).sum(axis=1), power(root).sum(axis=1)
+                )
+                for cluster, root in zip(
+                    self.ris_bs.clusters(), self._roots[self.ris_bs], strict=True
+                )
             )
         else:
             hop = power(self._fixed_hop)

@@ -16,7 +16,7 @@ _NEPERS_PER_DB = math.log(10) / 10
 # The search ends this close to the bound, or once it stalls; near the bound it is less patient.
 _CLOSE_DB, _NEAR_DB, _STALLED_DB = 0.07, 0.27, 0.004
 _FIRST_STEP_RADIANS = 0.05
-_MOST_PRODUCTS = 3 * 10**10
+_MOST_PRODUCTS = 15 * 10**9
 
 
 @dataclass(frozen=True)
@@ -138,11 +138,10 @@ def refine(
         gap = value / _NEPERS_PER_DB - bound_db
         return gap < _CLOSE_DB or fall / _NEPERS_PER_DB < _STALLED_DB * (1 if gap > _NEAR_DB else 6)
 
-    # With pilots by the thousand a gradient is dear, and the start is close to the bound anyway.
-    affordable = _MOST_PRODUCTS // (
-        len(start) ** 2 * (len(start) + min(problem.cascaded.size, 2048))
-    )
-    evaluations = min(evaluations, max(affordable, 3))
+    # With thousands of pilots or a huge kernel a gradient is dear, and the start is good anyway.
+    pilots, kernel = len(start), problem.cascaded
+    products = pilots**2 * (pilots + min(kernel.size, 2048)) + pilots * kernel.nbytes // 48
+    evaluations = min(evaluations, max(_MOST_PRODUCTS // products, 3))
     first_step = _FIRST_STEP_RADIANS * math.sqrt(len(cost.start))
     best = minimise(cost, cost.start, evaluations, first_step, good_enough)
     if best is cost.start and (hold_states or not problem.hardware.discrete):

@@ -9,7 +9,7 @@ from core.arrays import Complex, Real, complex_normal, power
 from core.kernels.base import SMALL_SIZE, Explained, Kernel, Latent, inverse_root, nearest_patterns
 from core.patterns import Patterns
 
-_KRYLOV_DEPTH = 4
+_KRYLOV_DEPTH = 3
 _KRYLOV_MARGIN = 16
 
 

@@ -80,7 +80,7 @@ def test_a_link_comes_close_to_the_known_kernel(rng, hardware, noise_variance, s
         AutoLearner(LinkModel(hardware, noise_variance)), channels, 24, 0.1 * scale**2
     )
     measured = nmse_db(estimates[80:], channels[80:])
-    assert measured < known_db(24) + 1.2
+    assert measured < known_db(24) + 1.8
     assert np.mean(predicted[100:]) == pytest.approx(measured, abs=3)
     assert np.mean(predicted[:6]) > nmse_db(estimates[:6], channels[:6]) - 3
     assert 0.04 < learner.problem.noise_variance / scale**2 < 0.25

@@ -139,7 +139,8 @@ def test_simulate_ranks_the_schemes(tmp_path, capsys):
     rows = sweep(tmp_path / "out" / "nmse_vs_pilots.csv")
     nmse = {scheme: rows[scheme, 12]["total_nmse_db"] for scheme in SCHEMES}
     assert (
-        nmse["bound"] - 0.5 < nmse["armo-joint"] < nmse["ice-filling"] < nmse["mmse"] < nmse["ls"]
+        nmse["bound"] - 0.5 < nmse["armo-joint"] < nmse["mmse"] < nmse["ls"] < nmse["omp"]
+    assert nmse["armo"] < nmse["ice-filling"] - 3
     )
     assert nmse["armo-trained"] < nmse["armo-trained-paper"] - 4
     # A full DFT makes least squares white: noise / N on each entry.

@@ -37,7 +37,7 @@ def test_tables_as_people_save_them(tmp_path, text):
 
 
 def test_columns_of_real_and_imaginary_parts(tmp_path):
-    (path := tmp_path / "y.csv").write_text("I,Q\n1,2\n3,-4\n")
+    (path := tmp_path / "y.csv").write_text("Q,I,Note\nV,V,text\n2,1,first\n-4,3,last\n")
     assert read(path).tolist() == [1 + 2j, 3 - 4j]
 
 
@@ -48,6 +48,7 @@ def test_columns_of_real_and_imaginary_parts(tmp_path):
         ("k.csv", b"1,2\n3,n/a\n", "line 2, column 2: 'n/a'"),
         ("k.csv", b"1,2\n3,NaN\n", r"NaN or infinity at \[1, 1\]"),
         ("k.csv", "1,2".encode("utf-16"), "not UTF-8"),
+        ("k.csv", b"1,(2.5)", "column 2"),
         ("k.csv", b"", "no numbers"),
         ("k.npy", b"rubbish", "cannot be read"),
         ("k.npz", b"rubbish", "cannot be read"),
