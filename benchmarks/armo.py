@@ -17,8 +17,9 @@ def conjugate_gradient(form, vector, modulus):
     unit = form / np.vdot(start, form @ start).real
     cost = pymanopt.function.numpy(manifold)(lambda v: -np.vdot(v, unit @ v).real)
     gradient = pymanopt.function.numpy(manifold)(lambda v: -2 * unit @ v)
-    # A step gains about the squared gradient, so this stops at the same relative change.
-    optimizer = pymanopt.optimizers.ConjugateGradient(verbosity=0, min_gradient_norm=TOLERANCE**0.5)
+    # A step gains about N / 4 times the squared gradient, so this is Algorithm 1's stopping rule.
+    tolerance = (4 * TOLERANCE / len(vector)) ** 0.5
+    optimizer = pymanopt.optimizers.ConjugateGradient(verbosity=0, min_gradient_norm=tolerance)
     problem = pymanopt.Problem(manifold, cost, euclidean_gradient=gradient)
     best = modulus * optimizer.run(problem, initial_point=start).point
     return best, np.vdot(best, form @ best).real

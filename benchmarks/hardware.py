@@ -12,7 +12,7 @@ LOSSY = 10 ** (-5 / 20) * np.exp(2j * np.pi / 3 * np.arange(2))
 
 def few_bits(bench):
     for bits, allowed in ((1, 1.0), (2, 0.0)):
-        title = f"{bits}-bit phases: dB above continuous Algorithm 1 ({allowed:g}), and speed against it (5x)"
+        title = f"{bits}-bit phases: dB above continuous Algorithm 1 ({allowed:g}), speed (5x)"
         bench.table(title, "Case", *(f"{q} pilots" for q in PILOTS))
         for case in bench.cases:
             cells = []

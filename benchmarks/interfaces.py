@@ -87,7 +87,7 @@ def stream(bench):
         single, single_gain = frames.astype(np.complex64), gain.astype(np.complex64)
         with bench.client.stream(design) as opened:
             _, served = timed(lambda: opened.send_frames(single), 300)  # noqa: B023
-            _, pilot = timed(lambda: opened.send(1j), 600)  # noqa: B023
+            _, pilot = timed(lambda: opened.send(1j), 600)
         bare = [
             timed(lambda a=a, b=b: a @ b, 300)[1]
             for a, b in ((single, single_gain), (frames, gain))

@@ -4,7 +4,7 @@ import subprocess
 
 import numpy as np
 
-from app.schemas.requests import BeamRequest, DesignRequest, EstimateRequest
+from app.schemas.requests import DesignRequest, EstimateRequest
 from app.services import Service
 from app.settings import Limits
 from app.store.sqlite import SqliteStore
@@ -49,7 +49,8 @@ def designs(bench):
             "snr_db": 10,
         } | fields
         options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in fields.items())
-        line = f"design --kernel kernel.npy --antennas 4 --elements {case.shape[0]}x{case.shape[1]} --snr-db 10"
+        rows, cols = case.shape
+        line = f"design --kernel kernel.npy --antennas 4 --elements {rows}x{cols} --snr-db 10"
         bench.row(
             f"{case}, `{options}`",
             _ms(lambda every=every: service.design(DesignRequest(**every))),
@@ -106,7 +107,8 @@ def estimates(bench):
             streamed,
             _command(
                 bench,
-                f"estimate --design design.npz --received received.npy --estimator {estimator} --out h.npy",
+                "estimate --design design.npz --received received.npy "
+                f"--estimator {estimator} --out h.npy",
             ),
         )
 

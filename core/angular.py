@@ -48,7 +48,7 @@ class AngularGrid:
         if np.dtype(dtype).kind == "f":
             lags = lags.real + lags.imag
         # Block Toeplitz: entry (i, j) is the value at lag i - j, on each of the three axes.
-        windows = sliding_window_view(np.array(lags[::-1, ::-1, ::-1], dtype), self.shape)
+        windows: Complex = sliding_window_view(np.array(lags[::-1, ::-1, ::-1], dtype), self.shape)
         return np.array(windows[::-1, ::-1, ::-1], order="C").reshape(self.size, self.size)
 
     def spectrum(self, lower: Complex) -> Real:

@@ -1,6 +1,6 @@
 """Estimate channels that Sionna drew, with a kernel learned from other draws.
 
-Install the extra with `pip install ".[sionna]"`, and run `python examples/sionna_channels.py [URL]`.
+After `pip install ".[sionna]"`, run `python examples/sionna_channels.py [URL]`.
 """
 
 import sys

@@ -1,6 +1,6 @@
 """A 1-bit 16 x 16 testbed with a direct path and phase drift, which learns its own link.
 
-Replace `Testbed` with your hardware. Run `python examples/testbed.py [URL]` while the service is up.
+Replace `Testbed` with your hardware. Run `python examples/testbed.py [URL]`.
 """
 
 import sys
@@ -46,7 +46,6 @@ with Client(*sys.argv[1:2]) as client:
     )
     link.delete()
 
-print(
-    f"gain over the direct path alone {testbed.power_db(beam.state_indices) - best.direct_gain_db:.2f} dB"
-)
+gain_db = testbed.power_db(beam.state_indices) - best.direct_gain_db
+print(f"gain over the direct path alone {gain_db:.2f} dB")
 print(f"with the channel known {best.gain_db - best.direct_gain_db:.2f} dB")

@@ -111,8 +111,8 @@ def _numbers(path: Path, row: _Row, columns: Iterable[int]) -> list[complex]:
             numbers.append(complex(spelled) if "j" in spelled.lower() else float(spelled))
         except ValueError:
             raise InputError(
-                f"{path}, line {line}, column {column + 1}: {cells[column][:40]!r} is not a number. "
-                "Write each as -1.5, 1+2i or (1+2j)."
+                f"{path}, line {line}, column {column + 1}: {cells[column][:40]!r} "
+                "is not a number. Write each as -1.5, 1+2i or (1+2j)."
             ) from None
     return numbers
 

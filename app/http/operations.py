@@ -24,7 +24,7 @@ _OPERATIONS: dict[str, tuple[type[requests.Encoded], Callable[[Service, Any], Re
     "design": (requests.DesignRequest, Service.design),
     "estimate": (requests.EstimateRequest, Service.estimate),
     "beamform": (requests.BeamRequest, Service.beamform),
-    "update": (requests.UpdateRequest, lambda service, request: service.update(request)),
+    "update": (requests.UpdateRequest, Service.update),
     "link_kernel": (
         requests.LinkQuery,
         lambda service, query: service.link_kernel(query.link, query.encoding),

@@ -144,8 +144,10 @@ def learning(hardware: Hardware, pilots: int, frames: int, window: int) -> Cost:
     rows = min(pilots, size)
     products = (window + 50) * rows * size * (size + rows) + 8 * size**3 + 40 * rows**3 + pilots**3
     products += frames * (size**2 + window * 3 * rows**2)
-    entries = 14 * size**2 + window * (
-        3 * rows * size + pilots * hardware.columns + 3 * frames * pilots
+    entries = (
+        14 * size**2
+        + 40 * rows * size
+        + window * (rows * size + pilots * hardware.columns + 3 * frames * pilots)
     )
     return _work(products, entries + 12 * rows**2 + 3 * pilots**2 + 4 * frames * size)
 

@@ -16,7 +16,6 @@ from app.store import Store, records
 from app.store.records import Tree
 from core.designs import Design, Problem
 from core.estimators import Estimator
-from core.hardware import Hardware
 from core.patterns import Patterns
 
 # A design in memory is trusted this long before its use is noted in the store again.
@@ -140,11 +139,3 @@ class DesignShelf:
         estimator = Estimator(lambda: kernel, hardware, patterns, tree["noise_variance"])
         size = kernel.nbytes + len(record) + 64 * len(patterns) * (kernel.size + len(patterns))
         return self._open.put(design_id, OpenDesign(estimator, footprint(kernel)), size)
-
-
-def same_geometry(first: Hardware, second: Hardware) -> bool:
-    """Whether patterns for one fit the other; an unknown shape matches any of its size."""
-    shapes = {first.shape, second.shape} - {None}
-    return (first.antennas, first.elements) == (second.antennas, second.elements) and len(
-        shapes
-    ) < 2

@@ -10,6 +10,7 @@ from app.schemas.requests import PriorSpec, ProblemSpec
 from app.services import budget
 from app.services.budget import Footprint
 from app.services.cache import SizedCache
+from app.services.hardware import HARDWARE_FIELDS
 from app.services.scenarios import build_scenario
 from app.services.shapes import real, shaped, square
 from app.settings import MIB, Limits
@@ -28,6 +29,8 @@ from core.kernels import (
 from core.kernels.base import SMALL_SIZE
 from core.learners import ChannelFrame, LinkModel, learn_batch
 
+# What a design or a link supplies, and a request beside one must leave out.
+MODEL_FIELDS = (*HARDWARE_FIELDS, "kernel", "direct_kernel", "snr_db")
 _POWER_RANGE = 1e-60, 1e60
 _SNR_RANGE_DB = 200
 _DIRECT_RANGE_DB = 160

@@ -125,6 +125,12 @@ class LinkStates:
             link.id, link, 50 * size**2 + sum(_bytes(f, size) for f in link.window)
         )
 
+    def keep_design(self, link: Link, design_id: str, record: bytes) -> None:
+        """Store a design among the link's latest."""
+        keep = 2 * link.model.window
+        if not self._store.put_link_design(link.id, link.head, design_id, record, keep):
+            raise no_link(link.id)
+
     def patterns(self, link: Link, design_id: str) -> Patterns:
         """Return the patterns of one of the link's own designs."""
         record = self._store.get_link_design(link.id, design_id)
@@ -171,4 +177,4 @@ def _bytes(frame: Frame, size: int) -> int:
     if isinstance(frame, ChannelFrame):
         return 2 * frame.channels.nbytes
     rows = min(len(frame.patterns), size)
-    return frame.patterns.phase_shifts.nbytes + 24 * rows * size + 2 * frame.received.values.nbytes
+    return frame.patterns.phase_shifts.nbytes + 8 * rows * size + 2 * frame.received.values.nbytes

@@ -1,4 +1,4 @@
-"""Patterns and received pilots from a request."""
+"""Patterns, received pilots and channels from a request."""
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from core.patterns import Patterns
 
 PATTERN_FIELDS = tuple(PatternSpec.model_fields)
 _COEFFICIENT_RANGE = 1e-12, 1e12
+_FAINTEST = 1e-60
 
 
 def has_patterns(request: PatternSpec) -> bool:
@@ -91,6 +92,26 @@ def read_received(request: ReceivedSpec, pilots: int, limits: Limits) -> Receive
             shaped(symbols, "pilot_symbols", F=frames, Q=count), "pilot_symbols"
         )
     return Received(values, indices, symbols)
+
+
+def read_channels(given: np.ndarray, hardware: Hardware, limits: Limits) -> np.ndarray:
+    """Return `channel` as (S, M, columns)."""
+    axes = {
+        "S": None,
+        "M": hardware.antennas,
+        "N+1" if hardware.direct_path else "N": hardware.columns,
+    }
+    channels = shaped(given, "channel", **axes).astype(complex, copy=False)
+    limits.require("frames", len(channels), "channels", "channel")
+    return channels
+
+
+def require_learnable_scale(values: np.ndarray, field: str) -> None:
+    """Refuse values whose squares would underflow; all zeros are simply no path."""
+    if 0 < np.abs(values).max() < _FAINTEST:
+        raise InputError(
+            f"{field} is below {_FAINTEST:g}, too faint to learn from. Check its units.", field
+        )
 
 
 def _coefficients(values: np.ndarray, field: str) -> np.ndarray:

@@ -2,9 +2,6 @@
 
 import secrets
 import time
-from collections.abc import Callable
-
-import numpy as np
 
 from app.errors import BusyError, ConflictError, InputError
 from app.schemas.replies import UpdateReply
@@ -12,53 +9,24 @@ from app.schemas.requests import PatternSpec, ReceivedSpec, UpdateRequest
 from app.schemas.wire import require_finite
 from app.services import advice, budget
 from app.services.designs import design_reply
-from app.services.link_state import Link, LinkStates, checkpoint_record, frame_tree, no_link
-from app.services.pilots import read_received
-from app.services.shapes import refuse_beside, shaped
-from app.settings import Limits
+from app.services.link_state import Link, checkpoint_record, frame_tree, no_link
+from app.services.pilots import read_channels, read_received, require_learnable_scale
+from app.services.references import References
+from app.services.shapes import refuse_beside
 from app.store import Store, records
 from app.store.base import Commit
-from core.hardware import Hardware
 from core.learners import ChannelFrame, Frame, FrameEstimate, PilotFrame
-from core.patterns import Patterns
 
 _PATIENCE_SECONDS = 60.0
 _POLL_SECONDS = 0.003
-_FAINTEST = 1e-60
-
-
-def read_channels(given: np.ndarray, hardware: Hardware, limits: Limits) -> np.ndarray:
-    """Return `channel` as (S, M, columns)."""
-    axes = {
-        "S": None,
-        "M": hardware.antennas,
-        "N+1" if hardware.direct_path else "N": hardware.columns,
-    }
-    channels = shaped(given, "channel", **axes).astype(complex, copy=False)
-    limits.require("frames", len(channels), "channels", "channel")
-    return channels
-
-
-def require_learnable_scale(values: np.ndarray, field: str) -> None:
-    """Refuse values whose squares would underflow; all zeros are simply no path."""
-    if 0 < np.abs(values).max() < _FAINTEST:
-        raise InputError(
-            f"{field} is below {_FAINTEST:g}, too faint to learn from. Check its units.", field
-        )
 
 
 class Updater:
     """Learns from a frame, and commits it with the new state against the link's revision."""
 
-    def __init__(
-        self,
-        store: Store,
-        states: LinkStates,
-        limits: Limits,
-        patterns_for: Callable[[Link, UpdateRequest], Patterns],
-    ) -> None:
-        self._store, self._states, self._limits = store, states, limits
-        self._patterns_for = patterns_for
+    def __init__(self, store: Store, stored: References) -> None:
+        self._store, self._states, self._limits = store, stored.links, stored.limits
+        self._patterns_for = stored.patterns_for
 
     def update(self, request: UpdateRequest) -> UpdateReply:
         """Add a frame to a link; once this returns, the frame is stored."""
@@ -108,14 +76,13 @@ class Updater:
             )
         link = self._states.current(request.link)
         reply, design = self._reply(request, link, link.learner.recall(frame), duplicate=True)
-        if design and not self._store.put_link_design(
-            link.id, link.head, *design, 2 * link.model.window
-        ):
-            raise no_link(link.id)
+        if design is not None:
+            self._states.keep_design(link, *design)
         return reply
 
     def _frame(self, request: UpdateRequest, link: Link) -> Frame:
         hardware, limits = link.model.hardware, self._limits
+        dense = budget.Footprint((hardware.antennas * hardware.columns) ** 2)
         frame: Frame
         if request.channel is not None:
             pilot_fields = "design_id", *PatternSpec.model_fields, *ReceivedSpec.model_fields
@@ -135,14 +102,12 @@ class Updater:
             frame = PilotFrame(patterns, read_received(request, len(patterns), limits))
             field, values = "received", frame.received.values
             cost = budget.learning(hardware, len(patterns), len(values), link.model.window)
-            dense = budget.Footprint((hardware.antennas * hardware.columns) ** 2)
             cost += budget.posteriors(hardware, dense, frame.received)
         require_learnable_scale(values, field)
         cost += budget.reply(len(values) * hardware.antennas * hardware.columns, request.encoding)
         cost.require(limits, field)
         if request.next_pilots is not None:
             limits.require("pilots", request.next_pilots, "pilots", "next_pilots")
-            dense = budget.Footprint((hardware.antennas * hardware.columns) ** 2)
             budget.design(hardware, dense, request.next_pilots, "armo-joint").require(
                 limits, "next_pilots"
             )

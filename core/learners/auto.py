@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
@@ -23,11 +23,11 @@ from core.learners.base import (
     PilotFrame,
 )
 from core.learners.blend import Blend, Limits, Trial
-from core.learners.candidates import GIVEN, KINDS, Candidates
-from core.learners.change import ChangeWatch
+from core.learners.candidates import GIVEN, KINDS
 from core.learners.evidence import WHOLE_CHANNEL, Evidence, Scaled, evidence, scaled, tamed
-from core.learners.levels import NoiseTrack, PowerTrack
+from core.learners.levels import NoiseTrack
 from core.learners.probes import with_probes
+from core.learners.state import IGNORED, NO_DRIFT, Kept, State
 
 _NAMES = list(KINDS)
 _KIN = np.array([*(_NAMES.index("hop" if n == "recent_hop" else n) for n in _NAMES), len(_NAMES)])
@@ -38,35 +38,9 @@ _CHANNEL_NOISE = 1e-5
 _DIRECT_LOADING = 0.05
 _SCALE_SURPRISE = 1e3
 _SETTLING = 16
-# A fixed-hop model that leaves this much unexplained after its trial is set aside. It is then
-# refitted seldom, and now and then begun again.
-_HOP_TRIAL, _HOP_LOST, _IDLE_PERIOD, _HOP_RETRY_PERIOD = 32, 0.005, 8, 96
+# A model that is set aside is refitted seldom, and the fixed hop is now and then begun again.
+_IDLE_PERIOD, _HOP_RETRY_PERIOD = 8, 96
 _HOPS = ["hop", "soft_hop", "recent_hop"]
-
-
-@dataclass(frozen=True, eq=False)
-class _Kept:
-    """A frame in the window: its scale (zero if it was not learned from) and drift terms."""
-
-    level: float
-    drift: Real
-    item: Scaled | None
-
-
-_NO_DRIFT = np.zeros((0, 3))
-_IGNORED = _Kept(0.0, _NO_DRIFT, None)
-
-
-@dataclass(frozen=True, eq=False)
-class _State:
-    candidates: Candidates
-    blend: Blend
-    power: PowerTrack
-    noise: NoiseTrack
-    direct: Complex
-    watch: ChangeWatch
-    seen: int = 0
-    window: tuple[_Kept, ...] = ()
 
 
 class AutoLearner(Learner):
@@ -74,28 +48,16 @@ class AutoLearner(Learner):
 
     TAG = "auto-1"
 
-    def __init__(self, model: LinkModel, state: _State | None = None) -> None:
+    def __init__(self, model: LinkModel, state: State | None = None) -> None:
         super().__init__(model)
         self._hardware = hardware = model.hardware
         self._size = hardware.antennas * hardware.elements
         self._kinds = [*KINDS.values()] + [GIVEN] * (model.kernel is not None)
-        self._state = state or _State(
-            Candidates.blank(hardware),
-            Blend.of(np.array([kind.first for kind in self._kinds])),
-            PowerTrack(np.zeros(0)),
-            NoiseTrack(),
-            np.zeros((hardware.antennas,) * 2, complex),
-            ChangeWatch(),
-        )
+        self._state = state or State.blank(hardware, np.array([kind.first for kind in self._kinds]))
 
     @property
     def informed(self) -> bool:
         return self._state.seen > 0
-
-    @property
-    def weights(self) -> dict[str, float]:
-        """The present weight of each candidate kernel."""
-        return dict(zip([*_NAMES, "given"], self._state.blend.weights.tolist(), strict=False))
 
     def design(self, pilots: int, method: Method = "armo-joint", seed: int = 0) -> Design:
         if method not in ("armo-joint", "armo"):
@@ -105,10 +67,10 @@ class AutoLearner(Learner):
 
     def learn(self, frame: Frame, effort: int = 1) -> tuple[Self, FrameEstimate]:
         """As `Learner.learn`; `effort` multiplies the steps of the plane-wave fit."""
-        state, hardware, drift = self._state, self._hardware, _NO_DRIFT
+        state, hardware, drift = self._state, self._hardware, NO_DRIFT
         item = evidence(frame, hardware, self._first_drift(frame))
         if not item.white_level() > 0:
-            return self._after(state, _IGNORED), self._unlearned(frame)
+            return self._after(state, IGNORED), self._unlearned(frame)
         weighed, scale, variance = self._weigh(item)
         if isinstance(frame, ChannelFrame):
             channels, error = frame.channels, 0.0
@@ -121,20 +83,22 @@ class AutoLearner(Learner):
         cascaded = tamed(channels[:, :, : hardware.elements].reshape(len(channels), -1).T).T
         level = (energy(cascaded) / max(len(cascaded), 1) + error) / self._size
         if state.power.is_stray(level) or not energy(cascaded) > 1e-30 * level:
-            after = self._after(replace(state, power=state.power.after(level)), _IGNORED)
+            after = self._after(
+                replace(state, power=state.power.after(level, self.model.window)), IGNORED
+            )
         else:
-            state = _restarted(weighed) if weighed.watch.alarmed else weighed
+            state = weighed.restarted() if weighed.watch.alarmed else weighed
             seen = min(state.seen + 1, self.model.window)
             unit = replace(item, samples=item.samples / level**0.5)
             direct = _direct_moment(channels, hardware.elements)
             state = replace(
                 state,
                 candidates=state.candidates.remember(cascaded, unit, variance / level, seen),
-                power=state.power.after(level),
+                power=state.power.after(level, self.model.window),
                 direct=state.direct + (direct - state.direct) / seen,
                 seen=state.seen + 1,
             )
-            kept = _Kept(scale, drift, scaled(item, scale, self._size))
+            kept = Kept(scale, drift, scaled(item, scale, self._size))
             after = self._after(state, kept)._refitted(cascaded, effort)
             level = after._state.power.mean
         if isinstance(frame, ChannelFrame):
@@ -152,39 +116,10 @@ class AutoLearner(Learner):
         return type(self)(self.model, replace(state, blend=Blend.of(weights))).problem
 
     def checkpoint(self) -> Checkpoint:
-        state = self._state
-        return {
-            **state.candidates.arrays(),
-            "blend": np.array(astuple(state.blend)),
-            "power": state.power.history,
-            "noise": np.array(astuple(state.noise)),
-            "direct": state.direct,
-            "watch": np.array(astuple(state.watch)),
-            "seen": np.array(state.seen),
-            "levels": np.array([kept.level for kept in state.window]),
-            "drift": np.concatenate([np.zeros((0, 3)), *(kept.drift for kept in state.window)]),
-            "drift_ends": np.cumsum([len(kept.drift) for kept in state.window], dtype=np.int64),
-        }
+        return self._state.checkpoint()
 
     def resume(self, checkpoint: Checkpoint, window: Sequence[Frame]) -> Self:
-        def kept(frame: Frame, level: float, drift: Real) -> _Kept:
-            if not level:
-                return _Kept(level, drift, None)
-            item = evidence(frame, self._hardware, drift if len(drift) else None)
-            return _Kept(level, drift, scaled(item, level, self._size))
-
-        drifts = np.split(checkpoint["drift"], checkpoint["drift_ends"])
-        state = _State(
-            Candidates.from_arrays(self._hardware, checkpoint),
-            Blend(*checkpoint["blend"]),
-            PowerTrack(checkpoint["power"]),
-            NoiseTrack(*checkpoint["noise"].tolist()),
-            checkpoint["direct"],
-            ChangeWatch(*checkpoint["watch"].tolist()),
-            int(checkpoint["seen"]),
-            tuple(map(kept, window, checkpoint["levels"].tolist(), drifts)),
-        )
-        return type(self)(self.model, state)
+        return type(self)(self.model, State.resumed(self._hardware, checkpoint, window))
 
     def _learned(self) -> Problem:
         state = self._state
@@ -192,7 +127,7 @@ class AutoLearner(Learner):
         noise = self._variance(state.noise, state.power.mean)
         return Problem(kernel, self._hardware, noise, approximate=True)
 
-    def _after(self, state: _State, kept: _Kept) -> Self:
+    def _after(self, state: State, kept: Kept) -> Self:
         window = (*state.window, kept)[-self.model.window :]
         return type(self)(self.model, replace(state, window=window))
 
@@ -220,7 +155,7 @@ class AutoLearner(Learner):
         loading = _DIRECT_LOADING * direct.trace().real / antennas * np.eye(antennas)
         return JoinedKernel(kernel, DenseKernel(direct + loading, antennas))
 
-    def _weigh(self, item: Evidence) -> tuple[_State, float, float]:
+    def _weigh(self, item: Evidence) -> tuple[State, float, float]:
         """Test the candidates on a frame; return the state, its scale and its noise variance."""
         state, level = self._state, item.white_level()
         noise, learn_noise = state.noise, False
@@ -236,7 +171,7 @@ class AutoLearner(Learner):
         _, fading, echoes, lasting, fresh = map(np.array, zip(*self._kinds, strict=True))
         # Frames that see the whole channel leave nothing for the pilots to overlook.
         share = _ECHO_SHARE + (1 - _ECHO_SHARE) * (len(item.samples) / self._size) ** 2
-        unfit = ["still"] * state.candidates.restless + _HOPS * _hop_is_lost(state)
+        unfit = ["still"] * state.candidates.restless + _HOPS * state.hop_is_lost
         barred = np.isin(np.arange(len(grams)), [_NAMES.index(name) for name in unfit])
         trial = Trial(grams, item.samples, scale, variance, learn_noise)
         blend, outcome = state.blend.refit(
@@ -293,7 +228,7 @@ class AutoLearner(Learner):
     def _refitted(self, learned: Complex, effort: int) -> Self:
         state = self._state
         items = [self._at_noise(kept.item) for kept in state.window if kept.item is not None]
-        candidates, lost = state.candidates, _hop_is_lost(state)
+        candidates, lost = state.candidates, state.hop_is_lost
         bend = not candidates.gains.idle or state.seen < _SETTLING or state.seen % _IDLE_PERIOD == 1
         # A fit that rounding defeats keeps its last value; the other candidates carry the frame.
         with suppress(np.linalg.LinAlgError):
@@ -312,29 +247,6 @@ class AutoLearner(Learner):
             return item._replace(noise=10 * _CHANNEL_NOISE)
         state = self._state
         return item._replace(noise=item.noise * self._variance(state.noise, state.power.mean))
-
-
-def _hop_is_lost(state: _State) -> bool:
-    hop = state.candidates.hop
-    return hop is not None and state.seen > _HOP_TRIAL and hop.misfit > _HOP_LOST
-
-
-def _restarted(state: _State) -> _State:
-    """Return `state` with nothing left of the frames before the change."""
-    recent = int(state.watch.frames) - 1
-    old = max(len(state.window) - recent, 0)
-    first = [kind.first for kind in KINDS.values()] + [0.01] * (
-        len(state.blend.weights) - len(KINDS)
-    )
-    return replace(
-        state,
-        candidates=Candidates.blank(state.candidates.hardware),
-        blend=Blend.of(np.array(first)),
-        power=PowerTrack(state.power.history[-max(recent, 1) :]),
-        watch=ChangeWatch(),
-        seen=0,
-        window=(_IGNORED,) * old + state.window[old:],
-    )
 
 
 def _direct_moment(channels: Complex, elements: int) -> Complex:

@@ -16,6 +16,7 @@ from core.learners.base import Checkpoint
 from core.learners.evidence import Batch, Evidence, Scaled, scatter, whiten
 from core.learners.fixed_hop import FixedHop
 from core.learners.gains import Gains
+from core.learners.hermitian import cascade, packed, unit, unpacked
 from core.learners.still import follow
 
 
@@ -54,16 +55,17 @@ KINDS = {
 }
 GIVEN = Kind(20.0, 0.0)
 
-_FADE, _RECENT_FADE = 0.93, 0.6
+# What a step leaves of a cell that no pilot looked at: over the window, lately, and for the user.
+_WAVE_FADE, _RECENT_FADE, _USER_FADE = 0.8, 0.6, 0.93
+_WAVE_INERTIA = 1.2
+_EAGER_FRAMES, _LEAST_RATE = 16, 0.4
+# Memories, in frames.
 _RECENT_FRAMES, _RECENT_ESTIMATES = 5.5, 3.5
 _RECENT_RELAPSE, _SOFT_SHARE = 0.1, 0.02
 _RESTLESS_RATE, _RESTLESS = 0.2, 0.3
-_HOP_START = 4
-_FEW_ROWS, _ROWS_A_STEP = 1000, 1600
-_BAND = 8
-_WAVE_FADE, _WAVE_INERTIA = 0.8, 1.2
-_EAGER_FRAMES, _LEAST_RATE = 16, 0.4
-_FEW_RECENT = 300
+_FEWEST_SAMPLES = 4
+# A fit on few rows is cheap enough for a second step.
+_FEW_ROWS, _FEW_RECENT, _ROWS_A_STEP = 1000, 300, 1600
 
 
 def _grids(hardware: Hardware) -> tuple[AngularGrid, AngularGrid]:
@@ -74,40 +76,6 @@ def _grids(hardware: Hardware) -> tuple[AngularGrid, AngularGrid]:
     return angular_grid((hardware.antennas, *shape), (4, 4, 4)), angular_grid(
         (1, *shape), (1, 8, 8)
     )
-
-
-def _packed(matrix: Complex) -> Real:
-    """Halve a Hermitian matrix's size twice; every one is kept so, and so resumes exactly."""
-    return np.asarray(matrix.real + matrix.imag, np.float32)
-
-
-def _transposed(matrix: Real) -> Real:
-    """Copy in bands, as one stride that is a power of two would thrash the cache."""
-    turned = np.empty_like(matrix)
-    for start in range(0, len(matrix), _BAND):
-        turned[:, start : start + _BAND] = matrix[start : start + _BAND].T
-    return turned
-
-
-def _unpacked(packed: Real) -> Complex:
-    matrix, half = np.empty(packed.shape, complex), np.multiply(packed, 0.5, dtype=float)
-    turned = _transposed(half)
-    np.add(half, turned, out=matrix.real)
-    np.subtract(half, turned, out=matrix.imag)
-    return matrix
-
-
-def _cascade(moment: Real, user: Complex) -> Real:
-    """Return moment . (1 (x) user), packed as `moment` is."""
-    shape = (len(moment) // len(user), len(user)) * 2
-    real, imag = (np.ascontiguousarray(part)[:, None, :] for part in (user.real, user.imag))
-    blocks = moment.reshape(shape) * real
-    blocks += _transposed(moment).reshape(shape) * imag
-    return np.asarray(blocks.reshape(moment.shape))
-
-
-def _unit(matrix: Complex) -> Complex:
-    return np.asarray(matrix * (len(matrix) / matrix.trace().real))
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +117,7 @@ class Candidates:
             grams += grams[:1] * 3
         else:
             users = map(user_grid.covariance, self._user_spectra)
-            grams += [item.gram(_cascade(self.hop.moment, user)) for user in users]
+            grams += [item.gram(cascade(self.hop.moment, user)) for user in users]
         return grams + [item.gram(moment) for moment in (*self._moments, np.eye(grid.size))]
 
     def blended(self, weights: Real) -> Complex:
@@ -164,10 +132,10 @@ class Candidates:
         rest = white * np.eye(grid.size)
         if self.hop is not None:
             user = user_grid.covariance(np.tensordot(hops, self._user_spectra, 1))
-            rest += _cascade(self.hop.moment, user)
+            rest += cascade(self.hop.moment, user)
         for weight, moment in zip(moments, self._moments, strict=True):
             rest += weight * moment
-        return np.asarray(total + _unpacked(rest))
+        return np.asarray(total + unpacked(rest))
 
     @property
     def restless(self) -> bool:
@@ -176,7 +144,7 @@ class Candidates:
 
     @property
     def _moments(self) -> list[Real]:
-        return [self.estimates, self.recent_estimates, _unit(self.still)]
+        return [self.estimates, self.recent_estimates, unit(self.still)]
 
     @cached_property
     def _spectra(self) -> list[Real]:
@@ -190,14 +158,14 @@ class Candidates:
 
     def remember(self, channels: Complex, item: Evidence, noise: float, seen: int) -> "Candidates":
         """Take in a frame's estimates, (S, D), and its evidence and noise at unit channel power."""
-        latest = _packed(_unit(channels.T @ channels.conj()))
+        latest = packed(unit(channels.T @ channels.conj()))
         rate, recent_rate = 1 / seen, 1 / min(seen, _RECENT_ESTIMATES)
-        still, moved = follow(_unpacked(self.still), item, noise)
+        still, moved = follow(unpacked(self.still), item, noise)
         return replace(
             self,
             estimates=(1 - rate) * self.estimates + rate * latest,
             recent_estimates=(1 - recent_rate) * self.recent_estimates + recent_rate * latest,
-            still=_packed(still),
+            still=packed(still),
             restlessness=(1 - _RESTLESS_RATE) * self.restlessness + _RESTLESS_RATE * moved,
         )
 
@@ -225,7 +193,7 @@ class Candidates:
             spectrum = spectrum + rate * (
                 spectral.step(grid, spectrum, *sums, fades, _WAVE_INERTIA) - spectrum
             )
-            if bend and samples >= _HOP_START:
+            if bend and samples >= _FEWEST_SAMPLES:
                 gains = gains.step(antennas, waves, *sums, samples, rate)
         lately = spectral.fit(
             grid,
@@ -241,7 +209,7 @@ class Candidates:
         """Move the fixed-hop model; `channel`, a recent estimate, seeds it if need be."""
         grid, user_grid = _grids(self.hardware)
         hop = self.hop
-        if hop is None and sum(item.samples.shape[1] for item in items) < _HOP_START:
+        if hop is None and sum(item.samples.shape[1] for item in items) < _FEWEST_SAMPLES:
             return self
         if hop is None or afresh:
             kernel, typical = grid.covariance(self.recent_spectrum), channel.ravel()
@@ -258,10 +226,10 @@ class Candidates:
             recent,
             hop.user_rows(recent),
             steps=3,
-            fade=_FADE,
+            fade=_USER_FADE,
             extra_noise=hop.misfit,
         )
-        return replace(self, hop=replace(hop, moment=_packed(hop.moment), recent_spectrum=lately))
+        return replace(self, hop=replace(hop, moment=packed(hop.moment), recent_spectrum=lately))
 
     def arrays(self) -> Checkpoint:
         """Return the state by name."""
@@ -278,7 +246,8 @@ class Candidates:
         for name, kind in (("gains", Gains), ("hop", FixedHop)):
             keys = [f"{name}.{field.name}" for field in fields(kind)]
             if keys[0] in arrays:
-                own[name] = kind(*(arrays[k] if arrays[k].ndim else arrays[k].item() for k in keys))
+                parts: list[Any] = [arrays[k] if arrays[k].ndim else arrays[k].item() for k in keys]
+                own[name] = kind(*parts)
         return cls(hardware, **own)
 
 

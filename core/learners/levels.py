@@ -33,9 +33,9 @@ class PowerTrack:
         """Whether a frame is too strong to learn from, unless more like it follow."""
         return len(self.history) > 0 and level > _STRAY * self._typical
 
-    def after(self, level: float) -> "PowerTrack":
+    def after(self, level: float, window: int) -> "PowerTrack":
         """Return the track with one more frame."""
-        return PowerTrack(np.append(self.history, level)[-_KEPT:])
+        return PowerTrack(np.append(self.history, level)[-min(max(window, _VOTERS), _KEPT) :])
 
 
 @dataclass(frozen=True, eq=False)

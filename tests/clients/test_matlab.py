@@ -13,14 +13,16 @@ KEY = "a \"key\" with $(touch x) 'and' \\"
 
 SCRIPT = """
 load given.mat
-c = rispilot.Client(url, 'kernel_order', kernel_order, 'element_order', element_order, 'api_key', key);
+c = rispilot.Client(url, 'kernel_order', kernel_order, 'element_order', element_order, ...
+                    'api_key', key);
 geometry = {'antennas', 2, 'elements', [2 3]};
 d = c.design(K, geometry{:}, 'pilots', 5, 'noise_variance', 1e-18, 'phase_bits', 2);
 observe = @(H) sum((conj(d.combiners) * H) .* d.phase_shifts, 2);
 y = [observe(H(:, :, 1)), observe(H(:, :, 2)), observe(H(:, :, 3))];
 estimate = c.estimate(d, y).channel;
-partial = c.estimate([], y([1 3], 1), 'pilot_indices', [1 3], geometry{:}, 'kernel', struct('factor', A), ...
-                     'combiners', d.combiners, 'phase_shifts', d.phase_shifts, 'noise_variance', 1e-18).channel;
+partial = c.estimate([], y([1 3], 1), 'pilot_indices', [1 3], geometry{:}, ...
+                     'kernel', struct('factor', A), 'noise_variance', 1e-18, ...
+                     'combiners', d.combiners, 'phase_shifts', d.phase_shifts).channel;
 beam = c.beamform(H(:, :, 1), d);
 beam_db = 20 * log10(abs(beam.combiner' * H(:, :, 1) * beam.phase_shifts)) - beam.gain_db;
 link = c.create_link('m.1', geometry{:}, 'kernel', K, 'groups', groups);
@@ -31,13 +33,14 @@ u = c.update(link, u.next_design, y(1:4, 2));
 u = c.update(link, [], [], 'channel', H);
 [echoed, frames, grouped] = deal(u.channel, c.link('m.1').frames, first.phase_shifts);
 c.delete_link(link);
-direct = c.design(struct('scenario', struct('coupling', false)), geometry{:}, 'pilots', 8, 'snr_db', 0, ...
-                  'direct_path', true, 'direct_kernel', 100);
+direct = c.design(struct('scenario', struct('coupling', false)), geometry{:}, ...
+                  'pilots', 8, 'snr_db', 0, 'direct_path', true, 'direct_kernel', 100);
 direct_size = size(c.estimate(direct, ones(1, 8)).channel);
 try, c.estimate(d, ones(4, 1)); catch e, refusal = [e.identifier ' ' e.message]; end
 try, rispilot.Client(url); catch e, unnamed = e.message; end
 [shifts, states] = deal(d.phase_shifts, d.state_indices);
-save -v7 found.mat estimate partial beam_db start echoed frames grouped direct_size refusal unnamed shifts states
+clear c observe e
+save -v7 found.mat
 """
 
 

@@ -134,14 +134,13 @@ def sweep(path):
 
 def test_simulate_ranks_the_schemes(tmp_path, capsys):
     run(
-        "simulate --out out --quick --antennas 2 --elements 4x4 --pilots 12 --pilot-sweep 12 32 --snr-sweep 0 --trials 200 --curve-pilots 12"
+        "simulate --out out --quick --antennas 2 --elements 4x4 --pilots 12 "
+        "--pilot-sweep 12 32 --snr-sweep 0 --trials 200 --curve-pilots 12"
     )
     rows = sweep(tmp_path / "out" / "nmse_vs_pilots.csv")
     nmse = {scheme: rows[scheme, 12]["total_nmse_db"] for scheme in SCHEMES}
-    assert (
-        nmse["bound"] - 0.5 < nmse["armo-joint"] < nmse["mmse"] < nmse["ls"] < nmse["omp"]
+    assert nmse["bound"] - 0.5 < nmse["armo-joint"] < nmse["mmse"] < nmse["ls"] < nmse["omp"]
     assert nmse["armo"] < nmse["ice-filling"] - 3
-    )
     assert nmse["armo-trained"] < nmse["armo-trained-paper"] - 4
     # A full DFT makes least squares white: noise / N on each entry.
     assert rows["ls", 32]["total_nmse_db"] == pytest.approx(10 * np.log10(0.1 / 16), abs=0.8)
@@ -155,7 +154,8 @@ def test_simulate_replays_a_file_and_is_seeded(tmp_path, rng):
     np.save("h.npy", 1e-7 * gaussian_channels(rng, KERNEL, 2, 200))
     for out in "ab":
         run(
-            f"simulate --out {out} --channels h.npy {GEOMETRY} --schemes armo --pilot-sweep 8 --snr-sweep 0 --jobs 1"
+            f"simulate --out {out} --channels h.npy {GEOMETRY} "
+            "--schemes armo --pilot-sweep 8 --snr-sweep 0 --jobs 1"
         )
     first, second = (sweep(tmp_path / out / "nmse_vs_pilots.csv") for out in "ab")
     assert first == second and first["armo", 8]["total_nmse_db"] < -8

@@ -130,7 +130,8 @@ def test_a_malformed_body_is_refused(http, body, status):
 def test_a_body_past_the_limit_is_refused_unread_or_in_chunks(strict, keyed):
     with socket.create_connection(("127.0.0.1", strict.port)) as raw:
         raw.sendall(
-            f"POST /design HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEY}\r\nContent-Length: {10**12}\r\n\r\n".encode()
+            f"POST /design HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEY}\r\n"
+            f"Content-Length: {10**12}\r\n\r\n".encode()
         )
         assert raw.recv(100).startswith(b"HTTP/1.1 413")
     assert keyed.post("/design", content=(b" " * 10_000 for _ in range(8))).status_code == 413
