@@ -110,7 +110,7 @@ class Hardware:
 
         def uniform(states: Complex | None, width: int) -> Complex:
             if states is None:
-                return np.exp(2j * np.pi * rng.random((pilots, width)))
+                return np.asarray(np.exp(2j * np.pi * rng.random((pilots, width))))
             return rng.choice(states, (pilots, width))
 
         return self.patterns(

@@ -117,7 +117,8 @@ def test_a_mistake_is_one_line_and_writes_nothing(options, message, capsys, tmp_
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, atexit, app.cli; atexit.register(lambda: print(*sys.modules)); app.cli.main(['--help'])"
+    code = "import sys, atexit, app.cli; atexit.register(lambda: print(*sys.modules))\n"
+    code += "app.cli.main(['--help'])"
     words = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
