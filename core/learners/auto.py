@@ -30,7 +30,9 @@ from core.learners.probes import with_probes
 from core.learners.state import IGNORED, NO_DRIFT, Kept, State
 
 _NAMES = list(KINDS)
-_KIN = np.array([*(_NAMES.index("hop" if n == "recent_hop" else n) for n in _NAMES), len(_NAMES)])
+# A fixed hop that fits keeps this weight. Its doubts about H then steer pilots and are resolved,
+# where otherwise they would only make it lose.
+_HOP_FLOOR = 0.3
 _ECHO_SHARE = 0.4
 # Channels made elsewhere are taken to be this clean.
 _CHANNEL_NOISE = 1e-5
@@ -173,10 +175,10 @@ class AutoLearner(Learner):
         share = _ECHO_SHARE + (1 - _ECHO_SHARE) * (len(item.samples) / self._size) ** 2
         unfit = ["still"] * state.candidates.restless + _HOPS * state.hop_is_lost
         barred = np.isin(np.arange(len(grams)), [_NAMES.index(name) for name in unfit])
+        floors = np.zeros(len(grams))
+        floors[_NAMES.index("recent_hop")] = _HOP_FLOOR * state.hop_fits
         trial = Trial(grams, item.samples, scale, variance, learn_noise)
-        blend, outcome = state.blend.refit(
-            trial, Limits(fading, echoes, share, barred, _KIN[: len(grams)])
-        )
+        blend, outcome = state.blend.refit(trial, Limits(fading, echoes, share, barred, floors))
         if not self.informed and self.model.kernel is None:
             blend = state.blend  # All candidates were the identity, so none was tested.
         watch = state.watch

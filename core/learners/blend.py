@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Complex, Integers, Real, compressed, energy, power
+from core.arrays import Complex, Real, compressed, energy, power
 from core.learners.evidence import Evidence
 
 _STEPS = 10
 _FORGETTING, _USUAL_FORGETTING = 0.85, 0.92
 # The evidence that a weight keeps however long it goes untested, so that it can still move fast.
 _LEAST_COUNT, _MOST_COUNT = 0.3, 8.0
-_LEAST_WEIGHT, _KIN_SHARE = 1e-5, 0.1
+_LEAST_WEIGHT = 1e-5
 # A weight near zero cannot grow by small steps. So each frame also tries all of them lifted,
 # and keeps that outcome if it wins by this many nats.
 _LIFT, _LIFT_PRICE = 0.02, 4.0
@@ -28,20 +28,19 @@ class Limits(NamedTuple):
             at, so left alone they would keep the pilots from looking anywhere else.
         echo_share: the most weight that those may have together.
         barred: (E,), true for those known to be unfit.
-        kin: (E,), for each a candidate whose weight it never falls far below, since it is the
-            one that would notice when that goes stale.
+        floors: (E,), the least weight of each.
     """
 
     fading: Real
     echoes: Real
     echo_share: float
     barred: Real
-    kin: Integers
+    floors: Real
 
     def apply(self, weights: Real) -> Real:
         """Return `weights` within these limits, summing to one."""
-        weights = np.where(self.barred, 0, np.maximum(weights, _KIN_SHARE * weights[self.kin]))
-        weights = np.maximum(weights / weights.sum(), _LEAST_WEIGHT)
+        weights = np.where(self.barred, 0, weights)
+        weights = np.maximum(weights / weights.sum(), np.maximum(self.floors, _LEAST_WEIGHT))
         echoes, rest = weights[self.echoes].sum(), weights[~self.echoes].sum()
         if echoes * (1 - self.echo_share) > rest * self.echo_share:
             shrink = rest * self.echo_share / (echoes * (1 - self.echo_share))

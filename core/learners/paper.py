@@ -1,6 +1,7 @@
 """Equation 24 of the paper: the sample covariance of the latest estimates."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -38,8 +39,14 @@ class PaperLearner(Learner):
 
     @property
     def informed(self) -> bool:
-        elements = self.model.hardware.elements
-        return any(channels[:, :, :elements].any() for channels in self._estimates)
+        # In heavy noise each estimate is smaller than the last, until nothing is left of them.
+        return self._level > max(1e-100, 1e-20 * (self.model.noise_variance or 0))
+
+    @cached_property
+    def _level(self) -> float:
+        hardware = self.model.hardware
+        total = sum(energy(channels[:, :, : hardware.elements]) for channels in self._estimates)
+        return total / (hardware.antennas * hardware.elements * max(len(self._estimates), 1))
 
     def learn(self, frame: Frame) -> tuple[Self, FrameEstimate]:
         model = self.model
@@ -66,7 +73,7 @@ class PaperLearner(Learner):
     def _learned(self) -> Problem:
         hardware = self.model.hardware
         stacked = np.concatenate(self._estimates) / len(self._estimates) ** 0.5
-        level = energy(stacked[:, :, : hardware.elements]) / (hardware.antennas * hardware.elements)
+        level = self._level
         kernel: Kernel = FactorKernel(stacked.reshape(len(stacked), -1).T, hardware.antennas)
         if self._loading:
             loaded = kernel.dense() + self._loading * level * np.eye(kernel.size)

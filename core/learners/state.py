@@ -16,6 +16,7 @@ from core.learners.levels import NoiseTrack, PowerTrack
 
 # A fixed-hop model that leaves this much unexplained after its trial is set aside.
 _HOP_TRIAL, _HOP_LOST = 32, 0.005
+_HOP_FITS = 1e-3
 _GIVEN_AFTER_CHANGE = 0.01
 
 
@@ -57,6 +58,12 @@ class State:
         """Whether the RIS-BS hop has shown itself not to be fixed."""
         hop = self.candidates.hop
         return hop is not None and self.seen > _HOP_TRIAL and hop.misfit > _HOP_LOST
+
+    @property
+    def hop_fits(self) -> bool:
+        """Whether a fixed RIS-BS hop explains a channel that otherwise keeps changing."""
+        hop = self.candidates.hop
+        return hop is not None and hop.misfit < _HOP_FITS and self.candidates.restless
 
     def restarted(self) -> "State":
         """Return the state with nothing left of the frames before the change."""

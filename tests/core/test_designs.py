@@ -15,28 +15,13 @@ from core.hardware import Hardware, uniform_states
 from core.kernels import DenseKernel, FactorKernel, JoinedKernel, KroneckerKernel
 from core.patterns import Patterns
 from tests.support.cases import cdl_kernel, covariance, normal, textbook_nmse_db, yardstick
+from tests.support.fuzz import LOSSY, hardware_of_any_kind
 
-LOSSY = np.array([0.6, 0.5 * np.exp(2j), 0.1j])
 STANDARD = Hardware(4, 64, (8, 8))
 
 
 def standard(noise=0.1, hardware=STANDARD, scale=1.0):
     return Problem(DenseKernel(scale * cdl_kernel(), 4), hardware, noise * scale)
-
-
-@st.composite
-def hardware_of_any_kind(draw):
-    elements = draw(st.integers(1, 6))
-    labels = st.lists(st.integers(-1, 2), min_size=elements, max_size=elements).map(np.array)
-    return Hardware(
-        draw(st.integers(1, 3)),
-        elements,
-        ris_states=draw(st.sampled_from([None, uniform_states(1), uniform_states(3), LOSSY])),
-        combiner_states=draw(st.sampled_from([None, uniform_states(1), uniform_states(2)])),
-        groups=draw(st.none() | labels),
-        direct_path=draw(st.booleans()),
-        phase_drift=draw(st.booleans()),
-    )
 
 
 def assert_obeys(patterns, hardware):

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from core.angular import AngularGrid
 from core.designs import Problem, design
@@ -24,6 +26,7 @@ from tests.support.cases import (
     sensing,
     site,
 )
+from tests.support.fuzz import hardware_of_any_kind
 
 SMALL, KERNEL = Hardware(2, 36, (6, 6)), cdl_kernel(2, (6, 6))
 
@@ -156,6 +159,55 @@ def test_a_resumed_learner_goes_on_exactly(rng, kind):
     assert np.array_equal(
         *(run(start, channels[8:], 10)[0].problem.kernel.dense() for start in (learner, resumed))
     )
+
+
+FRAMES = st.tuples(
+    st.sampled_from(["pilots", "pilots", "same channel", "channel"]),
+    st.sampled_from([1, 2, 9, 30]),
+    st.sampled_from([1, 1, 4]),
+    st.sampled_from([1, 1, 1, 0, 1e-6, 1e6]),
+)
+
+
+@pytest.mark.parametrize("kind", [AutoLearner, PaperLearner])
+@settings(max_examples=40)
+@given(
+    hardware=hardware_of_any_kind(),
+    frames=st.lists(FRAMES, min_size=8, max_size=20),
+    window=st.sampled_from([1, 3, 100]),
+    noise=st.sampled_from([0, 1e-12, 0.1, 1e3]),
+    known=st.booleans(),
+)
+def test_any_frames_leave_a_usable_kernel(kind, hardware, frames, window, noise, known):
+    rng, learner = (
+        np.random.default_rng(0),
+        kind(LinkModel(hardware, noise * known or None, window)),
+    )
+    direct = np.append(np.ones(hardware.elements), [1e4] * hardware.direct_path)
+    fixed = normal(rng, hardware.antennas, hardware.columns)
+    for form, pilots, count, gain in frames:
+        channels = (
+            normal(rng, count, 1, 1) * fixed
+            if form == "same channel"
+            else normal(rng, count, *fixed.shape)
+        )
+        frame, patterns = ChannelFrame(gain * direct * channels), learner.design(pilots).patterns
+        if form != "channel":
+            received = patterns.observe(frame.channels) + gain * noise**0.5 * normal(
+                rng, count, pilots
+            )
+            frame = PilotFrame(patterns, Received(received))
+        learner, estimate = learner.learn(frame)
+        assert np.isfinite(estimate.channels).all() and np.isfinite(estimate.nmse_db)
+        values = np.linalg.eigvalsh(learner.problem.cascaded.dense())
+        assert values[0] > -1e-4 * values[-1] and learner.problem.noise_variance > 0
+
+
+def test_a_walking_user_is_followed():
+    channels = site("a_walk", 70)[0]
+    noise = 0.1 * np.mean(np.abs(site("a_walk")[0]) ** 2)
+    estimates = run(AutoLearner(LinkModel(Hardware(4, 64, (8, 8)), noise)), channels, 16, noise)[1]
+    assert nmse_db(estimates[45:], channels[45:]) < -27.5
 
 
 def test_equation_24_stays_at_rank_one(rng):

@@ -3,8 +3,10 @@
 import base64
 import json
 
+import numpy as np
 from hypothesis import strategies as st
 
+from core.hardware import Hardware, uniform_states
 from rispilot.codec import DTYPES
 
 NUMBER = st.floats() | st.integers(-3, 9) | st.sampled_from([1e-300, 1e59, 1e-59, 0.0, 10**30])
@@ -29,6 +31,24 @@ ANY_ARRAY = (
         }
     )
 )
+
+
+LOSSY = np.array([0.6, 0.5 * np.exp(2j), 0.1j])
+
+
+@st.composite
+def hardware_of_any_kind(draw):
+    elements = draw(st.integers(1, 6))
+    labels = st.lists(st.integers(-1, 2), min_size=elements, max_size=elements).map(np.array)
+    return Hardware(
+        draw(st.integers(1, 3)),
+        elements,
+        ris_states=draw(st.sampled_from([None, uniform_states(1), uniform_states(3), LOSSY])),
+        combiner_states=draw(st.sampled_from([None, uniform_states(1), uniform_states(2)])),
+        groups=draw(st.none() | labels),
+        direct_path=draw(st.booleans()),
+        phase_drift=draw(st.booleans()),
+    )
 
 
 def assert_finite_json(text):
