@@ -114,25 +114,22 @@ class Client:
         return list(self._transport.call("GET", "/links")["links"])
 
     def scenario_kernel(
-        self, *, antennas: int, elements: tuple[int, int], scenario: Mapping[str, Any] | None = None
+        self, *, scenario: Mapping[str, Any] | None = None, **hardware: Unpack[Hardware]
     ) -> Complex:
         """Return the channel model's kernel, (MN, MN)."""
-        fields = {"antennas": antennas, "elements": elements, "scenario": scenario}
-        return dense_kernel(self._post("/scenario/kernel", fields))
+        return dense_kernel(self._post("/scenario/kernel", {"scenario": scenario, **hardware}))
 
     def scenario_channels(
         self,
         *,
-        antennas: int,
-        elements: tuple[int, int],
         frames: int,
         seed: int = 0,
         scenario: Mapping[str, Any] | None = None,
+        **hardware: Unpack[Hardware],
     ) -> Complex:
         """Draw (F, M, N) channels from the channel model."""
-        fields = {"antennas": antennas, "elements": elements, "scenario": scenario}
-        reply = self._post("/scenario/channels", fields | {"frames": frames, "seed": seed})
-        return decode_array(reply["channels"])
+        fields = {"scenario": scenario, "frames": frames, "seed": seed, **hardware}
+        return decode_array(self._post("/scenario/channels", fields)["channels"])
 
     def _post(self, path: str, fields: Mapping[str, object]) -> dict[str, Any]:
         return self._transport.call("POST", path, {**fields, "encoding": "base64"})

@@ -27,16 +27,11 @@ FrameId = Annotated[
 ]
 
 
-class Geometry(Model):
-    """The arrays' sizes."""
+class HardwareSpec(Model):
+    """Geometry, and what the hardware can be set to."""
 
     antennas: Count | None = Field(default=None, description="M.")
     elements: Count | Shape | None = Field(default=None, description="[rows, cols], or N.")
-
-
-class HardwareSpec(Geometry):
-    """Geometry, and what the hardware can be set to."""
-
     phase_bits: Bits | None = Field(default=None, description="The states are exp(2 pi j k / 2^b).")
     ris_states: Array | None = Field(
         default=None, description="Each state's reflection coefficient."
@@ -135,8 +130,8 @@ class BeamRequest(Encoded, HardwareSpec):
     link: LinkId | None = None
 
 
-class ScenarioRequest(Encoded, Geometry):
-    """The channel model's kernel."""
+class ScenarioRequest(Encoded, HardwareSpec):
+    """The channel model's kernel, which covers the N elements whatever the hardware."""
 
     scenario: ScenarioSpec = ScenarioSpec()
 

@@ -110,5 +110,5 @@ def explained(fault: ErrorDetails) -> InputError:
 
 
 def _is_field(part: str) -> bool:
-    """Whether a part of a location is a field's name, and not that of a union's branch."""
-    return part.isidentifier() and part.islower() and part not in ("bool", "int", "str")
+    """Whether a part of a location names a field, and not a union's branch or a bare kernel."""
+    return part.isidentifier() and part.islower() and part not in ("bool", "int", "str", "dense")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from app.errors import InputError
-from app.schemas.requests import Geometry, HardwareSpec
+from app.schemas.requests import HardwareSpec
 from app.services.shapes import integers, shaped
 from app.settings import Limits
 from app.store.records import Tree
@@ -14,7 +14,7 @@ _MOST_STATES = 256
 _STATE_RANGE = 1e-6, 1e6
 
 
-def describe_hardware(request: Geometry, limits: Limits) -> Tree:
+def describe_hardware(request: HardwareSpec, limits: Limits) -> Tree:
     """Return the request's geometry and hardware, checked, in the one form that is stored."""
     for field in ("antennas", "elements"):
         if getattr(request, field) is None:
@@ -27,11 +27,10 @@ def describe_hardware(request: Geometry, limits: Limits) -> Tree:
     assert isinstance(elements, int)
     limits.require("antennas", request.antennas, "antennas", "antennas")
     limits.require("elements", elements, "elements", "elements")
-    tree: Tree = {"antennas": request.antennas, "elements": request.elements}
-    if not isinstance(request, HardwareSpec):
-        return tree
     direct_path = bool(request.direct_path)
-    return tree | {
+    return {
+        "antennas": request.antennas,
+        "elements": request.elements,
         "phase_bits": request.phase_bits,
         "ris_states": _states(request),
         "combiner_bits": request.combiner_bits,
@@ -52,8 +51,8 @@ def build_hardware(tree: Tree) -> Hardware:
         uniform_states(phase_bits) if phase_bits else tree.get("ris_states"),
         uniform_states(combiner_bits) if combiner_bits else None,
         tree.get("groups"),
-        tree.get("direct_path", False),
-        tree.get("phase_drift", False),
+        tree["direct_path"],
+        tree["phase_drift"],
     )
 
 

@@ -166,7 +166,7 @@ def test_a_scenario_serves_its_kernel_and_channels(client, rng):
         "user_ris": {"model": "CDL-D"},
         "ris_bs": {"fixed": True},
     }
-    kernel = client.scenario_kernel(scenario=scenario, **GEOMETRY)
+    kernel = client.scenario_kernel(scenario=scenario, phase_bits=1, **GEOMETRY)
     channels = client.scenario_channels(scenario=scenario, frames=3000, seed=4, **GEOMETRY).reshape(
         3000, -1
     )
@@ -193,8 +193,8 @@ def test_an_unknown_design_says_how_to_go_on(client, design_id):
 @pytest.mark.parametrize(
     ("change", "field", "cause"),
     [
-        ({"kernel": [[1, 0], [0, float("nan")]]}, "kernel.dense", "[1, 1]"),
-        ({"kernel": [[1, 0], [0]]}, "kernel.dense", "ragged"),
+        ({"kernel": [[1, 0], [0, float("nan")]]}, "kernel", "[1, 1]"),
+        ({"kernel": [[1, 0], [0]]}, "kernel", "ragged"),
         ({"kernel": [[1, 0], [0, -1]]}, "kernel", "indefinite"),
         ({"kernel": {"factor": [0, 0]}}, "kernel", "all zero"),
         ({"kernel": {"samples": [0, 0]}}, "kernel.samples", "all zero"),
