@@ -25,7 +25,6 @@ from core.learners.base import (
 from core.learners.blend import Blend, Limits, Trial
 from core.learners.candidates import GIVEN, KINDS
 from core.learners.evidence import WHOLE_CHANNEL, Evidence, Scaled, evidence, scaled, tamed
-from core.learners.levels import NoiseTrack
 from core.learners.probes import with_probes
 from core.learners.state import IGNORED, NO_DRIFT, Kept, State
 
@@ -126,17 +125,15 @@ class AutoLearner(Learner):
     def _learned(self) -> Problem:
         state = self._state
         kernel = self._with_direct(self._blended(state.blend, state.power.mean), state.direct)
-        noise = self._variance(state.noise, state.power.mean)
+        noise = self._variance(state.noise.variance, state.power.mean)
         return Problem(kernel, self._hardware, noise, approximate=True)
 
     def _after(self, state: State, kept: Kept) -> Self:
         window = (*state.window, kept)[-self.model.window :]
         return type(self)(self.model, replace(state, window=window))
 
-    def _variance(self, noise: NoiseTrack, level: float) -> float:
-        return self.model.noise_variance or max(
-            noise.variance or level / ASSUMED_SNR, 1e-14 * level
-        )
+    def _variance(self, learned: float, level: float) -> float:
+        return self.model.noise_variance or max(learned or level / ASSUMED_SNR, 1e-14 * level)
 
     def _given(self) -> Iterator[Complex]:
         if (given := self.model.kernel) is not None:
@@ -164,7 +161,9 @@ class AutoLearner(Learner):
         if item.rows is not None and self.model.noise_variance is None:
             noise = noise.primed(item).after(item)
             learn_noise = not noise.measured
-        variance = _CHANNEL_NOISE * level if item.rows is None else self._variance(noise, level)
+        variance = (
+            _CHANNEL_NOISE * level if item.rows is None else self._variance(noise.cautious, level)
+        )
         grams = np.array([*state.candidates.grams(item), *map(item.gram, self._given())])
         scale = energy(item.samples) / item.samples.shape[1]
         scale /= float(state.blend.weights @ grams.trace(axis1=1, axis2=2).real)
@@ -218,7 +217,7 @@ class AutoLearner(Learner):
         before = np.inf
         while 0 < level < before / 2:
             white = level * np.eye(self._size, dtype=complex)
-            drift = self._estimate(frame, white, self._variance(state.noise, level)).drift
+            drift = self._estimate(frame, white, self._variance(state.noise.cautious, level)).drift
             before, level = level, evidence(frame, self._hardware, drift).white_level()
         return drift
 
@@ -248,7 +247,9 @@ class AutoLearner(Learner):
         if item.key == WHOLE_CHANNEL:
             return item._replace(noise=10 * _CHANNEL_NOISE)
         state = self._state
-        return item._replace(noise=item.noise * self._variance(state.noise, state.power.mean))
+        return item._replace(
+            noise=item.noise * self._variance(state.noise.cautious, state.power.mean)
+        )
 
 
 def _direct_moment(channels: Complex, elements: int) -> Complex:

@@ -56,6 +56,11 @@ class NoiseTrack:
         """The estimate, or zero before any pilots."""
         return self.measured_energy / self.measured_count if self.measured else self.guess
 
+    @property
+    def cautious(self) -> float:
+        """The estimate plus its uncertainty. Noise that is taken too low is learned as channel."""
+        return self.variance * (1 + self.measured / max(self.measured_count, 1) ** 0.5)
+
     def primed(self, item: Evidence) -> "NoiseTrack":
         """Return the track, begun again if it has no value or one that these pilots rule out."""
         if 0 < self.variance < _CLIP * energy(item.samples) / item.samples.size:
