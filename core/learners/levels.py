@@ -1,5 +1,6 @@
 """Follow a link's channel power and noise variance, unmoved by stray frames."""
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -59,7 +60,7 @@ class NoiseTrack:
     @property
     def cautious(self) -> float:
         """The estimate plus its uncertainty. Noise that is taken too low is learned as channel."""
-        return self.variance * (1 + self.measured / max(self.measured_count, 1) ** 0.5)
+        return self.variance * (1 + self.measured / math.sqrt(max(self.measured_count, 1)))
 
     def primed(self, item: Evidence) -> "NoiseTrack":
         """Return the track, begun again if it has no value or one that these pilots rule out."""
