@@ -41,7 +41,7 @@ class Experiment:
     def problem(self, snr_db: float) -> Problem:
         """Return the known-kernel problem at this SNR."""
         hardware = self.hardware
-        level = self.kernel.power(hardware.elements) / (hardware.antennas * hardware.elements)
+        level = self.kernel.level(hardware.elements)
         return Problem(self.kernel, hardware, level * 10 ** (-snr_db / 10))
 
 

@@ -94,12 +94,12 @@ def read_noise(request: ProblemSpec, kernel: Kernel, hardware: Hardware) -> floa
     if request.noise_variance is not None:
         return checked_noise(request.noise_variance, kernel, hardware)
     assert request.snr_db is not None
-    return float(_level(kernel, hardware) * 10 ** (-request.snr_db / 10))
+    return float(kernel.level(hardware.elements) * 10 ** (-request.snr_db / 10))
 
 
 def checked_noise(noise_variance: float, kernel: Kernel, hardware: Hardware) -> float:
     """Return `noise_variance`, unless it and the kernel cannot be in the same units."""
-    snr_db = 10 * (np.log10(_level(kernel, hardware)) - np.log10(noise_variance))
+    snr_db = 10 * (np.log10(kernel.level(hardware.elements)) - np.log10(noise_variance))
     if abs(snr_db) > _SNR_RANGE_DB:
         raise InputError(
             f"noise_variance makes an SNR of {snr_db:.0f} dB, beyond +-{_SNR_RANGE_DB}. "
@@ -199,12 +199,8 @@ def _direct_covariance(given: np.ndarray, antennas: int) -> np.ndarray:
     return np.asarray(power * np.eye(antennas, dtype=complex))
 
 
-def _level(kernel: Kernel, hardware: Hardware) -> float:
-    return kernel.power(hardware.elements) / (hardware.antennas * hardware.elements)
-
-
 def _require_sane_power(kernel: Kernel, hardware: Hardware) -> None:
-    level = _level(kernel, hardware)
+    level = kernel.level(hardware.elements)
     if not _POWER_RANGE[0] <= level <= _POWER_RANGE[1]:
         found = "is all zero" if level == 0 else f"has a mean diagonal of {level:.3g}"
         raise InputError(

@@ -97,6 +97,10 @@ class Kernel(ABC):
         """Return the total variance of the first `elements` columns."""
         return float(self.diagonal()[:, :elements].sum())
 
+    def level(self, elements: int) -> float:
+        """Return the mean variance over the first `elements` columns, to which an SNR refers."""
+        return self.power(elements) / (self.antennas * elements)
+
     def cross(self, patterns: Patterns) -> Complex:
         """Return A K, (Q, D), for the patterns' rows A."""
         return self.apply(patterns.rows())

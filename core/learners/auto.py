@@ -211,7 +211,7 @@ class AutoLearner(Learner):
         state, drift = self._state, None
         level = evidence(frame, self._hardware).white_level()
         if self.informed and level > 0:
-            expected = self._blended(state.blend, state.power.mean)
+            expected = self.problem.cascaded.dense()
             return self._estimate(frame, expected, self.problem.noise_variance).drift
         # The leak inflates the level, and a truer level finds more of the drift.
         before = np.inf

@@ -94,7 +94,7 @@ class Learner(ABC):
         hardware, kernel, noise = self.model.hardware, self.model.kernel, self.model.noise_variance
         if kernel is None:
             kernel = white_kernel(hardware, 1.0 if noise is None else noise * ASSUMED_SNR)
-        level = kernel.power(hardware.elements) / (hardware.antennas * hardware.elements)
+        level = kernel.level(hardware.elements)
         return Problem(kernel, hardware, noise or level / ASSUMED_SNR)
 
     def design(self, pilots: int, method: Method = "armo-joint", seed: int = 0) -> Design:
