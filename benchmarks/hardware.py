@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.armo import PILOTS
 from benchmarks.harness import NOISE, Case, paper
-from tests.support.cases import drift, gaussian_channels, nmse_db, normal, site
+from tests.support.cases import drift, gaussian_channels, nmse_db, normal, radio, site
 
 DIRECT = 1e6
 LOSSY = 10 ** (-5 / 20) * np.exp(2j * np.pi / 3 * np.arange(2))
@@ -74,7 +74,7 @@ def phase_drift(bench):
                 case.kernel, pilots=300, phase_drift=allowed, **case.geometry, **fields
             )
             estimate = bench.client.estimate(
-                design, design.observe(channels) * drift(degrees, 300) + noise
+                design, radio(design, channels) * drift(degrees, 300) + noise
             )
             figures.append(nmse_db(estimate.channel[..., :-1], cascaded))
         bench.row(model, *figures, bench.at_most(figures[2] - figures[0], 1.5))
@@ -96,7 +96,7 @@ def sites(bench):
         )
 
         def measure(design, chosen, rng=rng, level=level):
-            clean = design.observe(chosen)
+            clean = radio(design, chosen)
             return clean + (NOISE * level) ** 0.5 * normal(rng, *clean.shape)
 
         link, frames = (

@@ -9,7 +9,7 @@ import orjson
 
 from benchmarks.harness import timed
 from rispilot.codec import decode_array, dumps, encode_array
-from tests.support.cases import normal
+from tests.support.cases import normal, radio
 from tests.support.servers import COMMAND
 
 
@@ -37,8 +37,7 @@ def one_frame(bench):
         for case in bench.cases[::2]:
             design = bench.design(case, 1, pilots=200)[0]
             received = (
-                design.observe(normal(bench.rng(), case.antennas, design.phase_shifts.shape[1]))
-                / 30
+                radio(design, normal(bench.rng(), case.antennas, design.phase_shifts.shape[1])) / 30
             )
 
             def body(design=design, received=received):

@@ -11,7 +11,7 @@ from core.estimators import Received
 from core.hardware import Hardware
 from core.learners import LinkModel, PaperLearner, PilotFrame
 from rispilot import Client
-from tests.support.cases import gaussian_channels, nmse_db, normal, site
+from tests.support.cases import gaussian_channels, nmse_db, normal, radio, site
 
 LOADINGS = (0.03, 0.3, 3.0)
 LATE, EARLY = slice(100, 160), slice(10, 30)
@@ -29,7 +29,7 @@ class Run:
         )
         design, updates, self.seconds = link.design(pilots, warn=False), [], []
         for channel in channels:
-            received = design.observe(channel) + noise**0.5 * normal(rng, pilots)
+            received = radio(design, channel) + noise**0.5 * normal(rng, pilots)
             start = time.perf_counter()
             updates.append(link.update(design, received, next_pilots=pilots))
             self.seconds.append(time.perf_counter() - start)
@@ -60,7 +60,7 @@ def baselines(bench, case, channels, pilots, frames):
         for channel in channels[: frames.stop]:
             patterns = learner.design(pilots, "armo").patterns
             learner, estimate = learner.learn(
-                PilotFrame(patterns, Received(noisy(patterns.observe(channel[None]))))
+                PilotFrame(patterns, Received(noisy(radio(patterns, channel[None]))))
             )
             estimates.append(estimate.channels[0])
         return nmse_db(np.array(estimates[frames]), channels[frames])
@@ -68,9 +68,7 @@ def baselines(bench, case, channels, pilots, frames):
     design = bench.client.design(
         level * np.eye(channels[0].size), snr_db=10, pilots=pilots, method="random", **case.geometry
     )
-    pursued = bench.client.estimate(
-        design, noisy(design.observe(channels[frames])), estimator="omp"
-    )
+    pursued = bench.client.estimate(design, noisy(radio(design, channels[frames])), estimator="omp")
     return loaded(0.0), min(map(loaded, LOADINGS)), nmse_db(pursued.channel, channels[frames])
 
 

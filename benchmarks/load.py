@@ -14,7 +14,7 @@ from benchmarks.harness import Case, timed
 from rispilot import BusyError, Client, RispilotError
 from rispilot._transport import upload
 from rispilot.codec import dumps, encode_array
-from tests.support.cases import gaussian_channels, normal
+from tests.support.cases import gaussian_channels, normal, radio
 from tests.support.drills import kill_while_writing, race
 from tests.support.servers import Redis
 
@@ -70,7 +70,7 @@ def busy_pool(bench):
     )
     case, client, stop = Case(), bench.client, threading.Event()
     design = bench.design(case, 1, pilots=200)[0]
-    received = design.observe(gaussian_channels(bench.rng(), case.kernel, 4, 1)[0])
+    received = radio(design, gaussian_channels(bench.rng(), case.kernel, 4, 1)[0])
     # Encoded beforehand, so that these threads take no time from the one that measures.
     heavy = dumps(
         {
@@ -159,7 +159,7 @@ def soak(bench):
                 while not stop.is_set():
                     link = links[count["sent"] % len(links)]
                     count["sent"] += 1
-                    received = designs[link].observe(rng.choice(channels)) + 0.3 * normal(rng, 16)
+                    received = radio(designs[link], rng.choice(channels)) + 0.3 * normal(rng, 16)
                     try:
                         designs[link] = link.update(
                             designs[link], received, next_pilots=16

@@ -9,7 +9,7 @@ from app.services import Service
 from app.settings import Limits
 from app.store.sqlite import SqliteStore
 from benchmarks.harness import Case, timed
-from tests.support.cases import gaussian_channels, normal
+from tests.support.cases import gaussian_channels, normal, radio
 from tests.support.servers import COMMAND
 
 USUAL, WIDE = Case(model="CDL-C", turn=17), Case(4, (16, 16), "CDL-C", turn=17)
@@ -89,7 +89,7 @@ def estimates(bench):
         ("omp", 10),
         ("omp", 100),
     ):
-        received = design.observe(gaussian_channels(rng, USUAL.kernel, 4, frames)) + 0.3 * normal(
+        received = radio(design, gaussian_channels(rng, USUAL.kernel, 4, frames)) + 0.3 * normal(
             rng, frames, 200
         )
         np.save(bench.folder / "received.npy", received)
@@ -119,7 +119,7 @@ def the_rest(bench):
     channels = gaussian_channels(rng, USUAL.kernel, 4, 2000)
     design = client.design(USUAL.kernel, pilots=45, snr_db=10, method="random", **geometry)
     received, patterns = (
-        design.observe(channels),
+        radio(design, channels),
         {"combiners": design.combiners, "phase_shifts": design.phase_shifts},
     )
     link = client.create_link("scaling", window=4, **geometry)

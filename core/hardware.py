@@ -94,6 +94,9 @@ class Hardware:
     def patterns(self, antenna_values: Complex, line_values: Complex) -> Patterns:
         """Return the allowed patterns nearest to values per antenna (Q, M) and per line."""
         combiners = _allowed(antenna_values, self.combiner_states) / self.antennas**0.5
+        if self.antennas == 1:
+            # There is nothing to combine, and a phase common to a whole pilot adds no information.
+            combiners = np.ones_like(combiners)
         return Patterns(combiners, _allowed(line_values, self.ris_states)[:, self.line_of])
 
     def settings(self, patterns: Patterns) -> tuple[Complex, Complex]:

@@ -3,8 +3,8 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from core.compiled.sequential import fill
 from core.designs import Problem, beamform, design
-from core.designs.sequential import fill
 from core.hardware import Hardware, uniform_states
 from core.kernels import DenseKernel
 

@@ -22,7 +22,9 @@ with Client(*sys.argv[1:2]) as client:
     error, losses = 0.0, []
     for channel in channels:
         noise = rng.normal(0, (design.noise_variance / 2) ** 0.5, (design.pilots, 2)) @ [1, 1j]
-        estimate = client.estimate(design, design.observe(channel) + noise).channel
+        at_antennas = design.phase_shifts @ channel.T
+        received = np.sum(design.combiners.conj() * at_antennas, axis=1) + noise
+        estimate = client.estimate(design, received).channel
         error += np.sum(np.abs(estimate - channel) ** 2)
 
         beam = client.beamform(estimate, design=design)

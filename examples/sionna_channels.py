@@ -37,7 +37,8 @@ with Client(*sys.argv[1:2]) as client:
     noise = np.random.default_rng(0).normal(
         0, (design.noise_variance / 2) ** 0.5, (len(channels), 60, 2)
     )
-    estimates = client.estimate(design, design.observe(channels) + noise @ [1, 1j]).channel
+    clean = np.einsum("qm,fmn,qn->fq", design.combiners.conj(), channels, design.phase_shifts)
+    estimates = client.estimate(design, clean + noise @ [1, 1j]).channel
 
 measured = 10 * np.log10(np.sum(np.abs(estimates - channels) ** 2) / np.sum(np.abs(channels) ** 2))
 print(f"predicted NMSE {design.predicted_nmse_db:.1f} dB")

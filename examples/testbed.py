@@ -8,7 +8,7 @@ import uuid
 
 import numpy as np
 
-from rispilot import Client, Design
+from rispilot import Client
 
 GEOMETRY = {"antennas": 1, "elements": (16, 16)}
 STATES = 0.56 * np.exp(1j * np.radians([0, 150]))  # As measured: 5 dB down, and not opposite.
@@ -23,14 +23,18 @@ class Testbed:
         self.rng = np.random.default_rng(0)
 
     def power_db(self, state_indices: np.ndarray) -> float:
-        return 20 * np.log10(abs(self.channel[0] @ np.append(STATES[state_indices], 1)))
+        return 20 * np.log10(abs(self._signal(state_indices)))
 
-    def measure(self, design: Design) -> np.ndarray:
-        """Set the surface to each row of `design.state_indices`, and record one pilot."""
+    def measure(self, state_indices: np.ndarray) -> np.ndarray:
+        """Set the surface to each row of `state_indices`, and record one pilot."""
+        pilots = len(state_indices)
         # The carrier starts each frame at a new phase, and drifts by two degrees across it.
-        carrier = self.rng.uniform(0, 2 * np.pi) + np.radians(np.linspace(0, 2, design.pilots))
-        noise = self.rng.normal(0, 0.05**0.5, (design.pilots, 2)) @ [1, 1j]
-        return design.observe(self.channel) * np.exp(1j * carrier) + noise
+        carrier = self.rng.uniform(0, 2 * np.pi) + np.radians(np.linspace(0, 2, pilots))
+        noise = self.rng.normal(0, 0.05**0.5, (pilots, 2)) @ [1, 1j]
+        return self._signal(state_indices) * np.exp(1j * carrier) + noise
+
+    def _signal(self, state_indices: np.ndarray) -> np.ndarray:
+        return STATES[state_indices] @ self.channel[0, :-1] + self.channel[0, -1]
 
 
 with Client(*sys.argv[1:2]) as client:
@@ -38,7 +42,10 @@ with Client(*sys.argv[1:2]) as client:
     link = client.create_link(
         f"testbed-{uuid.uuid4().hex}", ris_states=STATES, direct_path=True, **GEOMETRY
     )
-    for update in link.track(testbed.measure, pilots=PILOTS, frames=FRAMES):
+    updates = link.track(
+        lambda design: testbed.measure(design.state_indices), pilots=PILOTS, frames=FRAMES
+    )
+    for update in updates:
         if update.frames % 10 == 0:
             print(f"frame {update.frames}: predicted NMSE {update.predicted_nmse_db:.1f} dB")
     beam, best = (

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from core.compiled.solver import Effort
 from core.designs.greedy import DOUBLE_RANGE
 from core.designs.problem import Problem
-from core.designs.solver import Effort
 from core.designs.stepwise import fill_stepwise
 from core.hardware import Hardware
 from core.patterns import Patterns

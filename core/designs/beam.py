@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Complex, decibels, power
+from core.compiled.solver import Effort
 from core.designs.controls import to_controls, to_patterns
-from core.designs.solver import Effort
 from core.designs.stepwise import strengthen
 from core.hardware import Hardware
 from core.kernels import FactorKernel

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Complex, Real
-from core.designs.packed import pack, planes
+from core.compiled.packed import pack, planes
 from core.hardware import Hardware
 from core.patterns import Patterns
 

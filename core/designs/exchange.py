@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from core.compiled.sequential import exchange
 from core.designs.controls import pack_lines, to_controls, to_patterns
 from core.designs.problem import Problem
-from core.designs.sequential import exchange
 from core.estimators.mmse import posterior
 from core.patterns import Patterns
 

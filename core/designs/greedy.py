@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from core.compiled.sequential import fill
+from core.compiled.solver import Effort
 from core.designs.controls import pack_lines, to_controls, to_patterns
 from core.designs.problem import Problem
 from core.designs.refine import refine
-from core.designs.sequential import fill
-from core.designs.solver import Effort
 from core.designs.stepwise import fill_stepwise
 from core.kernels.base import SMALL_SIZE
 from core.patterns import Patterns

@@ -84,10 +84,11 @@ def fewest_pilots(
 
 def _first_bound_below(problem: Problem, target_db: float, limit: int) -> int:
     # Doubling first, since a large kernel finds only as many eigenvalues as it is asked for.
-    most = min(32, limit)
+    least, most = 1, min(32, limit)
     while most < limit and problem.bound_db(most) > target_db:
-        most = min(2 * most, limit)
-    return 1 + bisect_left(range(1, most), True, key=lambda q: problem.bound_db(q) <= target_db)
+        least, most = most + 1, min(2 * most, limit)
+    counts = range(least, most)
+    return least + bisect_left(counts, True, key=lambda q: problem.bound_db(q) <= target_db)
 
 
 def _out_of_reach(target_db: float, limit: int, best: str) -> InputError:

@@ -3,10 +3,10 @@
 import numpy as np
 
 from core.arrays import Complex, Real
+from core.compiled.packed import planes
+from core.compiled.solver import Effort, maximise
 from core.designs.controls import Controls, by_lines, to_controls, to_patterns
-from core.designs.packed import planes
 from core.designs.problem import SearchSpace
-from core.designs.solver import Effort, maximise
 from core.hardware import Hardware
 from core.kernels import Kernel
 from core.patterns import Patterns

@@ -25,7 +25,7 @@ class KroneckerKernel(Kernel):
         self.bs, self.ris = np.ascontiguousarray(bs), np.ascontiguousarray(ris)
         self.antennas, self.columns = bs.shape[1], ris.shape[1]
         self._ris_spectrum = ris_spectrum
-        self._leading: tuple[int, Real, Patterns] | None = None
+        self._leading: dict[int, tuple[Real, Patterns]] = {}
 
     @property
     def nbytes(self) -> int:
@@ -122,10 +122,13 @@ class KroneckerKernel(Kernel):
     def _eigenpairs(self, count: int) -> tuple[Real, Patterns]:
         if len(self.bs) == 1:
             return self._separable_eigenpairs(count)
-        leading = self._leading
-        if leading is None or leading[0] < count:
-            leading = self._leading = (count, *self._krylov_eigenpairs(count))
-        return leading[1:]
+        # The result depends on how many pairs are sought, so a larger search never stands in for a
+        # smaller one. Counts are rounded up, so that near ones share theirs.
+        step = max(2 ** (count.bit_length() - 3), _KRYLOV_MARGIN)
+        sought = -(-count // step) * step
+        if sought not in self._leading:
+            self._leading[sought] = self._krylov_eigenpairs(sought)
+        return self._leading[sought]
 
     def _separable_eigenpairs(self, count: int) -> tuple[Real, Patterns]:
         if self._ris_spectrum is None:

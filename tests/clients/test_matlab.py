@@ -5,7 +5,7 @@ import pytest
 from scipy.io import loadmat, savemat
 
 from rispilot import Client
-from tests.support.cases import ROOT, cdl_kernel, gaussian_channels, normal
+from tests.support.cases import ROOT, cdl_kernel, gaussian_channels, normal, radio
 from tests.support.servers import Server
 
 KERNEL, GEOMETRY = 1e-17 * cdl_kernel(2, (2, 3)), {"antennas": 2, "elements": (2, 3)}
@@ -97,7 +97,7 @@ def test_octave_agrees_with_python_in_every_order(
 
     with Client(keyed.url, api_key=KEY) as client:
         design = client.design(KERNEL, pilots=5, noise_variance=1e-18, phase_bits=2, **GEOMETRY)
-        received = design.observe(channels)
+        received = radio(design, channels)
         estimate = client.estimate(design, received).channel
         patterns = {
             "combiners": design.combiners,

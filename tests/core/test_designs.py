@@ -14,7 +14,17 @@ from core.errors import InputError
 from core.hardware import Hardware, uniform_states
 from core.kernels import DenseKernel, FactorKernel, JoinedKernel, KroneckerKernel
 from core.patterns import Patterns
-from tests.support.cases import cdl_kernel, covariance, normal, textbook_nmse_db, yardstick
+from tests.support.cases import (
+    cdl_kernel,
+    covariance,
+    gaussian_channels,
+    nmse_db,
+    normal,
+    plain_scenario,
+    radio,
+    textbook_nmse_db,
+    yardstick,
+)
 from tests.support.fuzz import LOSSY, hardware_of_any_kind
 
 STANDARD = Hardware(4, 64, (8, 8))
@@ -36,6 +46,7 @@ def assert_obeys(patterns, hardware):
             else np.abs(values[..., None] - states).min(axis=-1)
         )
         assert np.abs(distance).max() < 1e-12
+    assert hardware.antennas > 1 or (patterns.combiners == 1).all()
     for label in () if hardware.groups is None else hardware.groups:
         shared = patterns.phase_shifts[:, hardware.groups == label]
         assert (shared == shared[:, :1]).all()
@@ -213,3 +224,20 @@ def test_large_kernels_are_designed_without_their_matrix(form, rng, monkeypatch)
     problem = Problem(kernel, Hardware(8, 196, (14, 14)), 0.1)
     for method in ("armo-joint", "armo"):
         assert 0 < design(problem, 12, method).nmse_db - problem.bound_db(12) < 0.6
+
+
+@pytest.mark.parametrize("method", get_args(Method))
+def test_one_antenna_gets_the_predicted_nmse_with_no_combiner(method, rng):
+    matrix = cdl_kernel(1, (5, 5))
+    problem = Problem(DenseKernel(matrix, 1), Hardware(1, 25, (5, 5)), 0.1)
+    made, channels = design(problem, 12, method), gaussian_channels(rng, matrix, 1, 4000)
+    received = radio(made.patterns, channels) + 0.1**0.5 * normal(rng, 4000, 12)
+    measured = nmse_db(made.posterior.estimate(received), channels)
+    assert measured == pytest.approx(made.nmse_db, abs=0.2)
+    assert method != "armo-joint" or measured < problem.bound_db(12) + 0.4
+
+
+def test_a_design_does_not_depend_on_those_made_before_it():
+    problem = Problem(plain_scenario(6, (15, 15)).kernel, Hardware(6, 225, (15, 15)), 0.1)
+    first, _, again = (design(problem, pilots).patterns for pilots in (8, 48, 8))
+    assert np.array_equal(first.phase_shifts, again.phase_shifts)

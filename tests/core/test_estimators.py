@@ -13,6 +13,7 @@ from tests.support.cases import (
     gaussian_channels,
     nmse_db,
     normal,
+    radio,
     sensing,
     textbook_gain,
 )
@@ -38,7 +39,7 @@ def test_the_model_is_equation_1_of_the_paper(rng):
 def test_monte_carlo_error_matches_the_prediction(rng):
     matrix, patterns = covariance(rng, 24), HARDWARE.draw(9, rng)
     channels = gaussian_channels(rng, matrix, 2, 20_000)
-    received = patterns.observe(channels) + 0.1**0.5 * normal(rng, 20_000, 9)
+    received = radio(patterns, channels) + 0.1**0.5 * normal(rng, 20_000, 9)
     estimator = estimator_for(matrix, patterns)
     estimate, rows = estimator.mmse(Received(received)), sensing(patterns)
     assert nmse_db(estimate.channels, channels) == pytest.approx(estimate.nmse_db, abs=0.1)
@@ -105,7 +106,7 @@ def test_omp_recovers_plane_waves_from_few_pilots(rng):
         np.exp(2j * np.pi * (k * m / 16 + 3 * k * r / 32 - k * c / 32)) / k for k in (2, 9)
     )
     patterns, channel = hardware.draw(48, rng), channel.reshape(1, 4, 64)
-    received = Received(patterns.observe(channel) + 0.01 * normal(rng, 48))
+    received = Received(radio(patterns, channel) + 0.01 * normal(rng, 48))
     assert (
         nmse_db(estimator_for(None, patterns, 1e-4, hardware).classical(received, "omp"), channel)
         < -25
@@ -118,9 +119,7 @@ def test_a_direct_path_does_not_leak_into_a_classical_estimate(rng, name):
     patterns, channel = hardware.draw(10, rng), normal(rng, 1, 2, 13)
     estimator = estimator_for(None, patterns, 0.1, hardware)
     weak, strong = (
-        estimator.classical(
-            Received(patterns.observe(channel * np.append(np.ones(12), gain))), name
-        )
+        estimator.classical(Received(radio(patterns, channel * np.append(np.ones(12), gain))), name)
         for gain in (1, 1e5)
     )
     assert np.allclose(weak[..., :12], strong[..., :12], atol=1e-6)
@@ -140,7 +139,7 @@ def test_drift_costs_little_and_the_channel_is_that_of_mid_frame(rng, antennas, 
             antennas, 36, (6, 6), uniform_states(1), direct_path=True, phase_drift=allowed
         )
         made = design(Problem(kernel, hardware, 0.1), 120)
-        received = made.patterns.observe(channels) * drift(degrees, 120) + 0.1**0.5 * normal(
+        received = radio(made.patterns, channels) * drift(degrees, 120) + 0.1**0.5 * normal(
             rng, 300, 120
         )
         estimates = (

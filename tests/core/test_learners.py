@@ -23,6 +23,7 @@ from tests.support.cases import (
     gaussian_channels,
     nmse_db,
     normal,
+    radio,
     sensing,
     site,
 )
@@ -36,7 +37,7 @@ def run(learner, channels, pilots, noise=0.1, spoil=lambda frame, received: rece
     rng, estimates, frames = np.random.default_rng(3), [], []
     for number, channel in enumerate(channels):
         patterns = learner.design(pilots).patterns
-        received = patterns.observe(channel[None]) + noise**0.5 * normal(rng, pilots)
+        received = radio(patterns, channel[None]) + noise**0.5 * normal(rng, pilots)
         frames.append(PilotFrame(patterns, Received(spoil(number, received))))
         learner, estimate = learner.learn(frames[-1])
         estimates.append(estimate)
@@ -193,7 +194,7 @@ def test_any_frames_leave_a_usable_kernel(kind, hardware, frames, window, noise,
         )
         frame, patterns = ChannelFrame(gain * direct * channels), learner.design(pilots).patterns
         if form != "channel":
-            received = patterns.observe(frame.channels) + gain * noise**0.5 * normal(
+            received = radio(patterns, frame.channels) + gain * noise**0.5 * normal(
                 rng, count, pilots
             )
             frame = PilotFrame(patterns, Received(received))

@@ -10,6 +10,7 @@ from tests.support.cases import (
     gaussian_channels,
     nmse_db,
     normal,
+    radio,
     sensing,
     textbook_gain,
     textbook_nmse_db,
@@ -92,7 +93,7 @@ def test_a_scalar_stands_for_one_by_one(http):
 
 def test_fit_tells_a_wrong_kernel_or_noise_over_many_frames(client, design, rng):
     def received(kernel):
-        return design.observe(gaussian_channels(rng, kernel, 2, 300)) + 0.1**0.5 * normal(
+        return radio(design, gaussian_channels(rng, kernel, 2, 300)) + 0.1**0.5 * normal(
             rng, 300, 10
         )
 
@@ -108,7 +109,7 @@ def test_fit_tells_a_wrong_kernel_or_noise_over_many_frames(client, design, rng)
 def test_without_a_kernel_one_is_learned_from_the_pilots(client, rng):
     design = client.design(KERNEL, pilots=16, snr_db=10, method="random", **GEOMETRY)
     channels = gaussian_channels(rng, KERNEL, 2, 200)
-    received = design.observe(channels) + 0.1**0.5 * normal(rng, 200, 16)
+    received = radio(design, channels) + 0.1**0.5 * normal(rng, 200, 16)
     patterns = {"combiners": design.combiners, "phase_shifts": design.phase_shifts, **GEOMETRY}
     errors = {
         name: nmse_db(client.estimate(None, received, estimator=name, **patterns).channel, channels)
@@ -131,7 +132,7 @@ def test_states_groups_and_a_direct_path_go_through_every_route(client, rng):
     assert np.array_equal(states[design.state_indices], design.phase_shifts)
     assert design.noise_variance == pytest.approx(0.01)
     channel = np.hstack([gaussian_channels(rng, KERNEL, 2, 1)[0], 1e3 * normal(rng, 2, 1)])
-    received = design.observe(channel) + 0.1 * normal(rng, 20)
+    received = radio(design, channel) + 0.1 * normal(rng, 20)
     estimate = client.estimate(design, received).channel
     applied = {"combiners": design.combiners, "state_indices": design.state_indices}
     assert np.allclose(
@@ -179,7 +180,7 @@ def test_a_large_scenario_is_stored_and_opened_again(client):
     geometry = {"antennas": 6, "elements": (15, 15)}
     design = client.design({"scenario": {"coupling": False}}, pilots=8, snr_db=10, **geometry)
     channels = client.scenario_channels(scenario={"coupling": False}, frames=4, **geometry)
-    assert client.estimate(design, design.observe(channels)).predicted_nmse_db == pytest.approx(
+    assert client.estimate(design, radio(design, channels)).predicted_nmse_db == pytest.approx(
         design.predicted_nmse_db
     )
 

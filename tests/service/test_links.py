@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from rispilot import ConflictError, InputError, NotFoundError, RispilotWarning
-from tests.support.cases import cdl_kernel, gaussian_channels, nmse_db, normal
+from tests.support.cases import cdl_kernel, gaussian_channels, nmse_db, normal, radio
 from tests.support.drills import SMALL, small_frame
 
 GEOMETRY, KERNEL = {"antennas": 2, "elements": (5, 5)}, cdl_kernel(2, (5, 5))
@@ -51,7 +51,7 @@ def test_a_link_learns_from_subcarriers_with_pilots_missing(client, link_id, rng
     assert design.noise_variance == 0.1
     for channels in 1e-7 * gaussian_channels(rng, KERNEL, 2, 240).reshape(12, 20, 2, 25):
         kept, symbols = np.delete(np.arange(20), 16), np.exp(2j * np.pi * rng.random((20, 19)))
-        received = design.observe(channels)[:, kept] * symbols + 1e-7 * 0.1**0.5 * normal(
+        received = radio(design, channels)[:, kept] * symbols + 1e-7 * 0.1**0.5 * normal(
             rng, 20, 19
         )
         update = link.update(
@@ -64,7 +64,7 @@ def test_a_link_learns_from_subcarriers_with_pilots_missing(client, link_id, rng
     assert nmse_db(update.channel, channels) < known.predicted_nmse_db + 2.5
     assert np.linalg.norm(1e14 * link.kernel() - KERNEL) < 0.35 * np.linalg.norm(KERNEL)
     assert (
-        nmse_db(client.estimate(design, design.observe(channels)).channel, channels)
+        nmse_db(client.estimate(design, radio(design, channels)).channel, channels)
         < known.predicted_nmse_db + 2
     )
 
@@ -72,7 +72,7 @@ def test_a_link_learns_from_subcarriers_with_pilots_missing(client, link_id, rng
 def test_channels_made_elsewhere_teach_the_kernel_but_not_an_open_stream(client, link_id, rng):
     link = client.create_link(link_id, noise_variance=0.1, **GEOMETRY)
     design, channels = link.design(12, warn=False), gaussian_channels(rng, KERNEL, 2, 40)
-    received = design.observe(channels)
+    received = radio(design, channels)
     with client.stream(design) as stream:
         before = stream.send_frames(received)
         for part in np.split(channels, 4):

@@ -65,6 +65,16 @@ def sensing(design, direct=False):
     return np.array([np.kron(w.conj(), v) for w, v in zip(design.combiners, shifts, strict=True)])
 
 
+def radio(design, channels):
+    """Return the noise-free pilots that hardware would see; one antenna has no combiner to set."""
+    antennas, elements = channels.shape[-2], design.phase_shifts.shape[1]
+    at_antennas = channels[..., :elements] @ design.phase_shifts.T
+    at_antennas = at_antennas + channels[..., elements:].sum(axis=-1, keepdims=True)
+    if antennas == 1:
+        return at_antennas[..., 0, :]
+    return np.einsum("qm,...mq->...q", design.combiners.conj(), at_antennas)
+
+
 def textbook_gain(kernel, rows, noise):
     gram = rows @ kernel @ rows.conj().T + noise * np.eye(len(rows))
     return kernel @ rows.conj().T @ np.linalg.inv(gram)

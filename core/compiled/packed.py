@@ -6,21 +6,10 @@ over S: half the memory and a quarter of the arithmetic of a pass over P. A comp
 travels as its real and imaginary planes, (2, ...), so that the loops vectorise.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-import numba
 import numpy as np
 
 from core.arrays import Complex, Real
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def compiled(function: _Function) -> _Function:
-    """Compile `function`, cache it on disk, and let it run beside other threads."""
-    decorate = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-    return cast(_Function, decorate(function))
+from core.compiled.jit import compiled
 
 
 def planes(values: Complex, dtype: type) -> Real:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from core.arrays import Real
-from core.designs.packed import compiled, form_product
+from core.compiled.jit import compiled
+from core.compiled.packed import form_product
 
 _MOMENTUM = 0.6
 _MOST_SWEEPS = 12

@@ -7,15 +7,9 @@ hold the starts and receive the result.
 import numpy as np
 
 from core.arrays import Real
-from core.designs.packed import (
-    add_outer,
-    antenna_form,
-    compiled,
-    form_product,
-    multiply,
-    surface_form,
-)
-from core.designs.solver import Effort, maximise, search
+from core.compiled.jit import compiled
+from core.compiled.packed import add_outer, antenna_form, form_product, multiply, surface_form
+from core.compiled.solver import Effort, maximise, search
 
 
 @compiled
