@@ -18,6 +18,6 @@ VOLUME /data
 EXPOSE 8000
 
 HEALTHCHECK --interval=10s --timeout=5s --start-period=120s \
-    CMD ["python", "-c", "import urllib.request as u; u.urlopen('http://127.0.0.1:8000/readyz')"]
+    CMD ["python", "-c", "import urllib.request as u; u.build_opener(u.ProxyHandler({})).open('http://127.0.0.1:8000/readyz')"]
 # Refuses to start without RISPILOT_API_KEY, unless --allow-no-key is added.
 ENTRYPOINT ["rispilot", "serve", "--host", "0.0.0.0"]

@@ -16,10 +16,11 @@ from rispilot._fields import (
     with_frame_axis,
 )
 from rispilot._link import Link
+from rispilot._proxies import is_this_machine
 from rispilot._results import Beam, Complex, Design, Estimate, LinkInfo, dense_kernel, result
 from rispilot._stream import Stream
 from rispilot._transport import Transport
-from rispilot.codec import decode_array
+from rispilot.codec import unpack_array
 
 
 class Client:
@@ -46,6 +47,8 @@ class Client:
         if api_key:
             headers["Authorization"] = f"Bearer {api_key}"
         timeouts = httpx.Timeout(timeout, connect=min(timeout, 5.0))
+        if transport is None and is_this_machine(httpx.URL(url).host):
+            transport = httpx.HTTPTransport()  # Given one, httpx uses no proxy.
         http = httpx.Client(base_url=url, headers=headers, timeout=timeouts, transport=transport)
         self._transport = Transport(http, retries)
 
@@ -129,7 +132,7 @@ class Client:
     ) -> Complex:
         """Draw (F, M, N) channels from the channel model."""
         fields = {"scenario": scenario, "frames": frames, "seed": seed, **hardware}
-        return decode_array(self._post("/scenario/channels", fields)["channels"])
+        return unpack_array(self._post("/scenario/channels", fields)["channels"])
 
     def _post(self, path: str, fields: Mapping[str, object]) -> dict[str, Any]:
         return self._transport.call("POST", path, {**fields, "encoding": "base64"})

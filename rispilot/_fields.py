@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from rispilot._errors import InputError
 from rispilot._results import Design
@@ -78,22 +78,67 @@ def named(design: Design | str | None) -> dict[str, str]:
 
 def body(fields: Mapping[str, object]) -> bytes:
     """Return the JSON of `fields`, with arrays in base64."""
-    return dumps(_wire("", fields))
-
-
-def _wire(name: str, value: object) -> object:
-    if isinstance(value, str | int):
-        return value
-    if isinstance(value, Mapping):
-        if value.keys() & {"re", "base64"}:
-            return value
-        return {key: _wire(key, item) for key, item in value.items() if item is not None}
     try:
-        array = np.asarray(value)
+        return dumps(_wire("", _with_missing_pilots(fields)))
+    except TypeError as error:
+        raise InputError(f"The request cannot be written as JSON: {error}.", 422) from None
+
+
+def numbers(name: str, value: object) -> NDArray[Any]:
+    """Return `value`, which may be given as `re` and `im`, as an array with NaN where masked."""
+    if isinstance(value, Mapping) and "re" in value and value.keys() <= {"re", "im"}:
+        real = numbers(name, value["re"])
+        imag = numbers(name, value["im"]) if "im" in value else np.zeros(real.shape)
+        if real.shape != imag.shape or "c" in (real.dtype.kind, imag.dtype.kind):
+            raise InputError(f"{name} needs real re and im of one shape.", 422, name)
+        joined = np.empty(real.shape, complex)
+        joined.real, joined.imag = real, imag
+        return joined
+    try:
+        # A list of masked arrays keeps its masks only this way.
+        array = np.ma.asarray(value) if isinstance(value, list | tuple) else np.asanyarray(value)
     except ValueError:
         raise InputError(f"{name} is ragged; its rows must be of one length.", 422, name) from None
     if array.dtype.kind not in "biufc":
         raise InputError(f"{name} must hold numbers.", 422, name)
+    if np.ma.is_masked(array):
+        return np.where(np.ma.getmaskarray(array), np.nan, np.ma.getdata(array))
+    return np.asarray(array)
+
+
+def _with_missing_pilots(fields: Mapping[str, object]) -> Mapping[str, object]:
+    """Mark each masked or NaN pilot as not sent, by a symbol of zero."""
+    given = fields.get("received")
+    if given is None or _is_encoded(given):
+        return fields
+    received = numbers("received", given)
+    missing = np.isnan(received)
+    if not missing.any():
+        return {**fields, "received": received}
+    stated, indices = fields.get("pilot_symbols"), fields.get("pilot_indices")
+    symbols = numbers("pilot_symbols", 1 if stated is None else stated)
+    try:
+        if symbols.size == received.size:
+            symbols = symbols.reshape(received.shape)
+        elif indices is not None and symbols.ndim == 1 and len(symbols) > np.size(indices):  # type: ignore[arg-type]
+            symbols = symbols[numbers("pilot_indices", indices).astype(int).ravel()]
+        symbols = np.where(missing, 0, np.broadcast_to(symbols, received.shape))
+    except (ValueError, IndexError):
+        message = "With pilots missing, pilot_symbols must be Q, or shaped as received."
+        raise InputError(message, 422, "pilot_symbols") from None
+    return {**fields, "received": np.where(missing, 0, received), "pilot_symbols": symbols}
+
+
+def _is_encoded(value: object) -> bool:
+    return isinstance(value, Mapping) and "base64" in value
+
+
+def _wire(name: str, value: object) -> object:
+    if isinstance(value, str | int) or _is_encoded(value):
+        return value
+    if isinstance(value, Mapping) and "re" not in value:
+        return {key: _wire(key, item) for key, item in value.items() if item is not None}
+    array = numbers(name, value)
     if name != "elements" and (array.ndim or array.dtype.kind == "c"):
         return encode_array(array)
     if not np.isfinite(array).all():
@@ -104,6 +149,7 @@ def _wire(name: str, value: object) -> object:
 def with_frame_axis(reply: dict[str, Any], sent: ArrayLike | None, axes: int) -> dict[str, Any]:
     """Keep the axis of a batch of one, which the service drops for MATLAB's sake."""
     shape = reply["channel"]["shape"]
-    if len(shape) == 2 and sent is not None and np.ndim(sent) == axes and np.shape(sent)[0] == 1:
+    given = np.shape(sent["re"] if isinstance(sent, Mapping) and "re" in sent else sent)  # type: ignore[arg-type]
+    if len(shape) == 2 and len(given) == axes and given[:1] == (1,):
         shape.insert(0, 1)
     return reply

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rispilot._errors import RispilotWarning
-from rispilot.codec import decode_array
+from rispilot.codec import unpack_array
 
 Complex = NDArray[np.complex128]
 Integers = NDArray[np.int64]
@@ -60,6 +60,7 @@ class StreamEstimate:
     predicted_nmse_db: float
     pilots_received: int
     frame_complete: bool
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,23 +122,24 @@ def result(kind: type[Result], reply: dict[str, Any], *, warn: bool = True) -> R
         elif name in ("state_indices", "groups"):
             values[name] = np.array(value, np.int64)
         elif isinstance(value, dict):
-            values[name] = decode_array(value)
+            values[name] = unpack_array(value)
     for sentence in reply.get("warnings", ()) if warn else ():
-        warnings.warn(sentence, RispilotWarning, stacklevel=_callers_level())
+        warn_caller(sentence)
     return kind(**values)
 
 
-def _callers_level() -> int:
-    frame: FrameType | None = sys._getframe(1)
+def warn_caller(sentence: str) -> None:
+    """Issue a warning at the first line outside this package."""
+    frame: FrameType | None = sys._getframe()
     level = 1
     while frame is not None and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
         frame, level = frame.f_back, level + 1
-    return level
+    warnings.warn(sentence, RispilotWarning, stacklevel=level)
 
 
 def dense_kernel(reply: dict[str, Any]) -> Complex:
     """Return the matrix of a reply's kernel, which may have come as a factor."""
     if "dense" in reply["kernel"]:
-        return decode_array(reply["kernel"]["dense"])
-    factor = decode_array(reply["kernel"]["factor"])
+        return unpack_array(reply["kernel"]["dense"])
+    factor = unpack_array(reply["kernel"]["factor"])
     return np.asarray(factor @ factor.conj().T)

@@ -12,8 +12,10 @@ from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import connect
 
 from rispilot._errors import InputError, UnreachableError, refusal
-from rispilot._fields import body
-from rispilot._results import StreamEstimate, result
+from rispilot._fields import body, numbers
+from rispilot._proxies import is_this_machine
+from rispilot._results import StreamEstimate, result, warn_caller
+from rispilot.codec import ALL_REAL, all_real
 
 # Far below the service's limit on a message, and small enough to stay in the cache.
 _MESSAGE_BYTES = 2**19
@@ -29,7 +31,11 @@ class Stream:
         with ExitStack() as opened:
             try:
                 connection = connect(
-                    address, additional_headers=key, compression=None, max_size=None
+                    address,
+                    additional_headers=key,
+                    compression=None,
+                    max_size=None,
+                    proxy=None if is_this_machine(http.base_url.host) else True,
                 )
                 self._socket = opened.enter_context(connection)
             except InvalidStatus as error:
@@ -73,10 +79,12 @@ class Stream:
 
     def send_frames(self, received: ArrayLike) -> NDArray[np.complex64]:
         """Return the channels, (F, M, N), of whole frames (F, Q), in single precision."""
-        frames = np.atleast_2d(np.asarray(received, "<c8"))
+        frames = np.atleast_2d(numbers("received", received).astype("<c8", copy=False))
         if frames.shape[1:] != (self.pilots,):
             message = f"received has shape {list(frames.shape)}, but must be F x {self.pilots}."
             raise InputError(message, 422, "received")
+        if all_real(frames):
+            warn_caller(ALL_REAL)  # A binary answer has no room for it.
         channels, step = bytearray(), max(_MESSAGE_BYTES // (8 * self.pilots), 1)
         for start in range(0, len(frames), step):
             channels += self._exchange(frames[start : start + step].tobytes(), text=False)

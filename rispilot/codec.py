@@ -17,6 +17,11 @@ MOST_AXES = 8
 LARGEST = 1e60
 
 _FORMS = 'a list of numbers, {"re": ..., "im": ...} or {"dtype": ..., "shape": ..., "base64": ...}'
+ALL_REAL = (
+    "Every received value is real, but pilots are complex samples. Likely causes: powers, dB or "
+    "magnitudes in place of I + jQ; an imaginary part that was lost; or real and imaginary parts "
+    "in separate rows or columns."
+)
 
 
 class CodecError(ValueError):
@@ -25,17 +30,18 @@ class CodecError(ValueError):
 
 def decode_array(value: object) -> NDArray[Any]:
     """Return the float64 or complex128 array that a parsed JSON value, or an array, stands for."""
+    return checked(unpack_array(value))
+
+
+def unpack_array(value: object) -> NDArray[Any]:
+    """Return that array as it came, with no check on its values."""
     if isinstance(value, dict) and value.keys() == {"dtype", "shape", "base64"}:
-        array = _from_binary(value["dtype"], value["shape"], value["base64"])
-    elif isinstance(value, dict) and "re" in value and value.keys() <= {"re", "im"}:
-        array = _from_parts(value)
-    elif isinstance(value, list | int | float | complex | np.ndarray) and not isinstance(
-        value, bool
-    ):
-        array = _from_lists(value, "")
-    else:
-        raise CodecError(f"must be {_FORMS}")
-    return checked(array)
+        return _from_binary(value["dtype"], value["shape"], value["base64"])
+    if isinstance(value, dict) and "re" in value and value.keys() <= {"re", "im"}:
+        return _from_parts(value)
+    if isinstance(value, list | int | float | complex | np.ndarray) and type(value) is not bool:
+        return _from_lists(value, "")
+    raise CodecError(f"must be {_FORMS}")
 
 
 def checked(array: NDArray[Any]) -> NDArray[Any]:
@@ -51,6 +57,14 @@ def checked(array: NDArray[Any]) -> NDArray[Any]:
         fault = f"a value above {LARGEST:g}" if np.isfinite(parts[first]) else "NaN or infinity"
         raise CodecError(f"holds {fault}{where}; send finite numbers only")
     return array
+
+
+def all_real(received: NDArray[Any]) -> bool:
+    """Whether several values, not all zero, have no imaginary part."""
+    # The first value nearly always settles it, without a pass over the rest.
+    if received.size < 2 or received.flat[0].imag:
+        return False
+    return bool(received.any() and not received.imag.any())
 
 
 def encode_array(array: ArrayLike, encoding: Encoding = "base64") -> dict[str, Any]:

@@ -10,6 +10,8 @@ from core.warmup import warm_up
 from rispilot import Client
 from tests.support.servers import Redis, Server, redis_server
 
+# The tests' own plain calls go to loopback too.
+os.environ["no_proxy"] = f"127.0.0.1,localhost,{os.environ.get('no_proxy', '')}"
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("quick")
 

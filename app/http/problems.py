@@ -4,7 +4,6 @@ import traceback
 from http import HTTPStatus
 from typing import NamedTuple
 
-import numpy as np
 from starlette.responses import Response
 
 from app import errors
@@ -58,10 +57,4 @@ def explain(error: Exception) -> Answer:
         f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)
     ]
     log("failure", error=type(error).__name__, stack=places)
-    if isinstance(error, np.linalg.LinAlgError | ArithmeticError):
-        return problem(
-            422,
-            "The numbers defeat double precision: their scales are too far apart. State kernel, "
-            "noise, patterns and pilots in consistent units.",
-        )
     return problem(500, "The service failed, and stored nothing. Its log has the details.")

@@ -90,6 +90,11 @@ class KernelSpec(OneOf):
     samples: Array | None = None
     scenario: ScenarioSpec | None = None
 
+    @property
+    def form(self) -> str:
+        """The name of the field that is set."""
+        return next(name for name, value in vars(self).items() if value is not None)
+
 
 def _bare_as_dense(value: object) -> object:
     named = isinstance(value, dict) and not value.keys() & {"re", "im", "base64", "dtype"}

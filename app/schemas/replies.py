@@ -52,6 +52,7 @@ class StreamReply(Reply):
     predicted_nmse_db: float
     pilots_received: int
     frame_complete: bool
+    warnings: list[str]
 
 
 class LinkReply(Reply):

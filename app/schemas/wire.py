@@ -52,12 +52,9 @@ def render(reply: Reply, encoding: Encoding = "lists") -> bytes:
 
 
 def require_finite(values: np.ndarray | float) -> None:
-    """Refuse a result that overflowed, which JSON would otherwise turn into null."""
+    """Fail on a result that overflowed, which JSON would otherwise turn into null."""
     if not (math.isfinite(values) if isinstance(values, float) else np.isfinite(values).all()):
-        raise InputError(
-            "The result overflows: the inputs' scales are too far apart. "
-            "State kernel, noise, patterns and pilots in consistent units."
-        )
+        raise FloatingPointError("a result is not finite")
 
 
 def _plain(value: Any, encoding: Encoding) -> Any:

@@ -1,23 +1,69 @@
 """The sentences that go into `warnings`."""
 
-import math
+import numpy as np
 
+from core.estimators import Estimate, Estimator, Received
+from core.estimators.fit import Mistake
+from core.hardware import Hardware
 from core.learners import Learner, PaperLearner
+from rispilot.codec import ALL_REAL, all_real
 
 _FAR_NOISE_RATIO = 3.0
+_ENTRY_ORDER = "a kernel's index must be m * N + n, which MATLAB's H(:) is not"
+_ELEMENT_ORDER = "element n must be row * cols + col"
+_MISTAKES: dict[Mistake, str] = {
+    "conjugated": "transposed, which is to say conjugated: it must be E[h h^H]",
+    "column-major": f"column-major: {_ENTRY_ORDER}",
+    "elements by column": f"for elements numbered by column: {_ELEMENT_ORDER}",
+    "both by column": f"column-major, with elements by column: {_ENTRY_ORDER}; {_ELEMENT_ORDER}",
+}
+_OWN_KERNEL = "a kernel at another scale than the pilots, or of another channel"
+_KERNEL_CAUSES = {
+    "scenario": "a channel that is not the scenario's, whose entries have a mean power of 1",
+    "link": "a channel that the link has not learned yet",
+    "learned": "too few frames to learn a kernel from",
+}
 
 
-def about_fit(fit: float, frames: int, pilots: int) -> list[str]:
-    """Warn when `fit` strays further than chance and a fading channel's own power allow."""
-    allowed = 0.05 + 5 / math.sqrt(frames * pilots) + 1 / math.sqrt(frames)
-    # One exponential draw can be tiny, so the low side is wider when pilots are few.
-    if math.exp(-allowed - 8 / (frames * pilots)) <= fit <= math.exp(allowed):
+def about_received(values: np.ndarray) -> list[str]:
+    """Warn of pilots that have no phase."""
+    return [ALL_REAL] if all_real(values) else []
+
+
+def about_fit(
+    estimator: Estimator, received: Received, estimate: Estimate, origin: str, noise_given: bool
+) -> list[str]:
+    """Warn when kernel and noise do not explain the pilots; `origin` is the kernel's form."""
+    hardware, high = estimator.hardware, estimate.fit > 1
+    misfit = estimator.misfit(received, estimate, _possible_mistakes(origin, hardware))
+    if misfit is None:
         return []
-    return [
-        f"fit is {fit:.3g}, far from 1 for {frames} x {pilots} pilots, so the kernel and noise do "
-        "not explain them. Common causes are a transposed or column-major kernel (its index must "
-        "be m * N + n), a wrong noise variance, or a kernel at another scale."
-    ]
+    opening = f"fit is {estimate.fit:.3g}, so the kernel and noise do not explain these pilots."
+    if misfit.mistake is not None:
+        return [f"{opening} The kernel seems to be {_MISTAKES[misfit.mistake]}."]
+    causes = [_KERNEL_CAUSES.get(origin, _OWN_KERNEL)]
+    if noise_given:
+        causes.append(f"a noise variance that is too {'low' if high else 'high'}")
+    if high and not hardware.direct_path:
+        causes.append("a direct path, which needs direct_path")
+    causes.append("patterns other than those that were applied")
+    return [f"{opening} Likely causes: {'; '.join(causes)}."]
+
+
+def _possible_mistakes(origin: str, hardware: Hardware) -> list[Mistake]:
+    if origin in _KERNEL_CAUSES:
+        return []
+    mistakes: list[Mistake] = ["conjugated"]
+    flattened = (
+        origin not in ("kronecker", "samples") and min(hardware.antennas, hardware.elements) > 1
+    )
+    if flattened:
+        mistakes.append("column-major")
+    if min(hardware.grid[1:]) > 1:
+        mistakes.append("elements by column")
+        if flattened:
+            mistakes.append("both by column")
+    return mistakes
 
 
 def about_noise(given: float, assumed: float) -> list[str]:

@@ -9,7 +9,7 @@ from app.schemas.requests import EstimateRequest
 from app.services.budget import Footprint
 from app.services.cache import SizedCache
 from app.services.hardware import build_hardware
-from app.services.kernels import footprint, restore_kernel
+from app.services.kernels import footprint, origin, restore_kernel
 from app.services.pilots import state_indices
 from app.settings import MIB, Limits
 from app.store import Store, records
@@ -68,6 +68,7 @@ class OpenDesign:
 
     estimator: Estimator
     footprint: Footprint
+    origin: str
     variant: Estimator | None = None
     checked_at: float = field(default_factory=time.monotonic)
 
@@ -138,4 +139,6 @@ class DesignShelf:
         kernel = restore_kernel(tree["kernel"], hardware)
         estimator = Estimator(lambda: kernel, hardware, patterns, tree["noise_variance"])
         size = kernel.nbytes + len(record) + 64 * len(patterns) * (kernel.size + len(patterns))
-        return self._open.put(design_id, OpenDesign(estimator, footprint(kernel)), size)
+        return self._open.put(
+            design_id, OpenDesign(estimator, footprint(kernel), origin(tree["kernel"])), size
+        )

@@ -13,9 +13,11 @@ from app.services.kernels import (
     MODEL_FIELDS,
     checked_noise,
     footprint,
+    origin,
     read_kernel,
     read_noise,
     require_learnable,
+    require_learnable_scale,
 )
 from app.services.link_state import Link
 from app.services.pilots import (
@@ -23,7 +25,6 @@ from app.services.pilots import (
     has_patterns,
     read_patterns,
     read_received,
-    require_learnable_scale,
 )
 from app.services.references import References
 from app.services.shapes import refuse_beside
@@ -43,14 +44,17 @@ class Source(NamedTuple):
     estimator: Estimator
     kernel: Footprint
     warnings: list[str]
+    origin: str
+    noise_given: bool = True
 
 
 def estimate(request: EstimateRequest, stored: References) -> EstimateReply:
     """Estimate the channel of one frame or many."""
-    estimator, kernel, warnings = source(request, stored)
+    estimator, kernel, warnings, kernel_origin, noise_given = source(request, stored)
     hardware, pilots = estimator.hardware, len(estimator.patterns)
     received = read_received(request, pilots, stored.limits)
-    frames, count = received.values.shape
+    frames = len(received.values)
+    warnings = warnings + advice.about_received(received.values)
     cost = budget.estimates(hardware, pilots, frames, request.estimator)
     cost += budget.posteriors(hardware, kernel, received)
     cost += budget.reply(frames * hardware.antennas * hardware.columns, request.encoding)
@@ -65,7 +69,8 @@ def estimate(request: EstimateRequest, stored: References) -> EstimateReply:
         predicted_nmse_db=result.nmse_db,
         fit=result.fit,
         noise_variance=estimator.noise_variance,
-        warnings=warnings + advice.about_fit(result.fit, frames, count),
+        warnings=warnings
+        + advice.about_fit(estimator, received, result, kernel_origin, noise_given),
     )
 
 
@@ -80,7 +85,9 @@ def source(request: EstimateRequest, stored: References) -> Source:
     refuse_beside(request, (*MODEL_FIELDS, *PATTERN_FIELDS), "the design supplies it")
     design = stored.shelf.open(request.design_id)
     warnings = _override(request.noise_variance, design.estimator)
-    return Source(design.at_noise(request.noise_variance), design.footprint, warnings)
+    return Source(
+        design.at_noise(request.noise_variance), design.footprint, warnings, design.origin
+    )
 
 
 def _from_link(request: EstimateRequest, link: Link, stored: References) -> Source:
@@ -93,7 +100,11 @@ def _from_link(request: EstimateRequest, link: Link, stored: References) -> Sour
     usual = learner.estimator(stored.patterns_for(link, request))
     warnings += _override(noise, usual)
     return Source(
-        usual if noise is None else usual.with_noise(noise), footprint(usual.kernel()), warnings
+        usual if noise is None else usual.with_noise(noise),
+        footprint(usual.kernel()),
+        warnings,
+        "link",
+        (noise or link.model.noise_variance) is not None,
     )
 
 
@@ -115,21 +126,25 @@ def _from_request(request: EstimateRequest, limits: Limits) -> Source:
     if (prior := read_kernel(request, hardware, limits)) is not None:
         noise = _UNUSED_NOISE if noiseless else read_noise(request, prior.kernel, hardware)
         return Source(
-            Estimator(lambda: prior.kernel, hardware, patterns, noise), footprint(prior.kernel), []
+            Estimator(lambda: prior.kernel, hardware, patterns, noise),
+            footprint(prior.kernel),
+            [],
+            origin(prior.tree),
         )
     refuse_beside(request, ["snr_db"], "it needs a kernel; give noise_variance, or nothing")
 
     @cache
     def learned() -> Problem:
         require_learnable(hardware, limits, "elements")
-        require_learnable_scale(received.values, "received")
         budget.batch_learning(hardware, len(patterns), len(received.values)).require(
             limits, "received"
         )
         model = LinkModel(hardware, request.noise_variance)
-        return learn_batch(model, PilotFrame(patterns, received)) or AutoLearner(model).problem
+        frame = PilotFrame(patterns, received)
+        require_learnable_scale(frame, AutoLearner(model), "received")
+        return learn_batch(model, frame) or AutoLearner(model).problem
 
     noise = _UNUSED_NOISE if noiseless else request.noise_variance or learned().noise_variance
     few = request.estimator == "mmse" and len(received.values) < _FEW_FRAMES
     estimator = Estimator(lambda: learned().kernel, hardware, patterns, noise)
-    return Source(estimator, Footprint(0), [advice.LEARNED_FROM_FEW] * few)
+    return Source(estimator, Footprint(0), [advice.LEARNED_FROM_FEW] * few, "learned", not unstated)

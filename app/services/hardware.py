@@ -4,6 +4,7 @@ import numpy as np
 
 from app.errors import InputError
 from app.schemas.requests import HardwareSpec
+from app.services.coefficients import in_range, refuse_angles
 from app.services.shapes import integers, shaped
 from app.settings import Limits
 from app.store.records import Tree
@@ -66,13 +67,14 @@ def _states(request: HardwareSpec) -> np.ndarray | None:
         raise InputError(
             f"ris_states needs between 2 and {_MOST_STATES} different values.", "ris_states"
         )
+    refuse_angles(states, "ris_states")
     if not _STATE_RANGE[0] <= np.abs(states).max() <= _STATE_RANGE[1]:
         raise InputError(
             "ris_states are linear reflection coefficients; the largest modulus must lie between "
             f"{_STATE_RANGE[0]:g} and {_STATE_RANGE[1]:g}.",
             "ris_states",
         )
-    return states
+    return in_range(states, "ris_states")
 
 
 def _groups(groups: np.ndarray, elements: int, shape: list[int] | None) -> np.ndarray:

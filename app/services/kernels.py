@@ -27,12 +27,13 @@ from core.kernels import (
     hops_kernel,
 )
 from core.kernels.base import SMALL_SIZE
-from core.learners import ChannelFrame, LinkModel, learn_batch
+from core.learners import AutoLearner, ChannelFrame, Frame, Learner, LinkModel, learn_batch
+from core.learners.evidence import evidence
 
 # What a design or a link supplies, and a request beside one must leave out.
 MODEL_FIELDS = (*HARDWARE_FIELDS, "kernel", "direct_kernel", "snr_db")
 _POWER_RANGE = 1e-60, 1e60
-_SNR_RANGE_DB = 200
+_SNR_RANGE_DB, _CHANGE_RANGE_DB = 200, 250
 _DIRECT_RANGE_DB = 160
 
 _scenarios: SizedCache[Kernel] = SizedCache(64 * MIB)
@@ -64,6 +65,7 @@ def read_kernel(request: PriorSpec, hardware: Hardware, limits: Limits) -> Prior
             )
             raise InputError(f"{error} {hint}", error.field) from None
         raise
+    tree = tree | {"form": spec.form}
     if direct is not None:
         tree = tree | {"direct": _direct_covariance(direct, hardware.antennas)}
         kernel = JoinedKernel(kernel, DenseKernel(tree["direct"], hardware.antennas))
@@ -85,6 +87,11 @@ def restore_kernel(tree: Tree, hardware: Hardware) -> Kernel:
     if "direct" in tree:
         return JoinedKernel(kernel, DenseKernel(tree["direct"], hardware.antennas))
     return kernel
+
+
+def origin(tree: Tree) -> str:
+    """Return the form in which a stored kernel came. Where that was not kept, it is its own."""
+    return str(tree.get("form", next(iter(tree))))
 
 
 def read_noise(request: ProblemSpec, kernel: Kernel, hardware: Hardware) -> float:
@@ -119,6 +126,29 @@ def require_learnable(hardware: Hardware, limits: Limits, field: str) -> None:
     """Refuse a geometry too large for the learner, which works on whole matrices."""
     what = "antennas x elements of a learned kernel"
     limits.require("link_entries", hardware.antennas * hardware.elements, what, field)
+
+
+def require_learnable_scale(frame: Frame, learner: Learner, field: str) -> None:
+    """Refuse a frame whose channel power double precision cannot hold beside what is known."""
+    hardware = learner.model.hardware
+    values = frame.channels if isinstance(frame, ChannelFrame) else frame.received.values
+    level = evidence(frame, hardware).white_level()
+    if level == 0 and not 0 < np.abs(values).max() < _POWER_RANGE[0]:
+        return  # There is no path, which is no fault.
+    if not _POWER_RANGE[0] <= level <= _POWER_RANGE[1]:
+        raise InputError(
+            f"{field} means a power of {level:.3g} for each channel entry, and only one between "
+            f"{_POWER_RANGE[0]:g} and {_POWER_RANGE[1]:g} can be learned from. Check its units.",
+            field,
+        )
+    if learner.informed or learner.model.kernel is not None:
+        change_db = 10 * np.log10(level / learner.problem.kernel.level(hardware.elements))
+        if abs(change_db) > _CHANGE_RANGE_DB:
+            raise InputError(
+                f"{field} is {change_db:+.0f} dB from the link's power, beyond "
+                f"+-{_CHANGE_RANGE_DB}. Check its units, or make the link anew.",
+                field,
+            )
 
 
 def _read_form(spec: KernelSpec, hardware: Hardware, direct: bool, limits: Limits) -> Prior:
@@ -181,6 +211,7 @@ def _from_samples(samples: np.ndarray, hardware: Hardware, direct: bool, limits:
     require_learnable(seen, limits, field)
     limits.require("frames", len(channels), "samples", field)
     budget.batch_learning(seen, seen.antennas * seen.elements, len(channels)).require(limits, field)
+    require_learnable_scale(ChannelFrame(channels), AutoLearner(LinkModel(seen)), field)
     problem = learn_batch(LinkModel(seen), ChannelFrame(channels))
     if problem is None:
         raise InputError(f"{field} is all zero; send channels that have some power.", field)

@@ -4,6 +4,7 @@ import numpy as np
 
 from app.errors import InputError
 from app.schemas.requests import PatternSpec, ReceivedSpec
+from app.services.coefficients import in_range, refuse_angles, require_near
 from app.services.shapes import integers, shaped
 from app.settings import Limits
 from core.arrays import Integers
@@ -12,8 +13,6 @@ from core.hardware import Hardware, nearest_states
 from core.patterns import Patterns
 
 PATTERN_FIELDS = tuple(PatternSpec.model_fields)
-_COEFFICIENT_RANGE = 1e-12, 1e12
-_FAINTEST = 1e-60
 
 
 def has_patterns(request: PatternSpec) -> bool:
@@ -28,6 +27,10 @@ def read_patterns(request: PatternSpec, hardware: Hardware, limits: Limits) -> P
         raise InputError("Give phase_shifts or state_indices, not both.", "state_indices")
     if request.phase_shifts is not None:
         shifts = shaped(request.phase_shifts, "phase_shifts", Q=None, N=hardware.elements)
+        if states is None:
+            refuse_angles(shifts, "phase_shifts")
+        else:
+            require_near(shifts, states, "phase_shifts")
     elif request.state_indices is None:
         raise InputError(
             "The patterns are missing: give phase_shifts or state_indices, or a design_id.",
@@ -45,7 +48,11 @@ def read_patterns(request: PatternSpec, hardware: Hardware, limits: Limits) -> P
         combiners = np.ones((len(shifts), 1))
     else:
         raise InputError("combiners, Q x M, is required with more than one antenna.", "combiners")
-    return Patterns(_coefficients(combiners, "combiners"), _coefficients(shifts, "phase_shifts"))
+    combiners = in_range(combiners, "combiners")
+    if hardware.combiner_states is not None and hardware.antennas > 1:
+        # A combiner may come at any scale.
+        require_near(combiners / np.abs(combiners).max(), hardware.combiner_states, "combiners")
+    return Patterns(combiners, in_range(shifts, "phase_shifts"))
 
 
 def state_indices(patterns: Patterns, hardware: Hardware) -> Integers | None:
@@ -87,10 +94,12 @@ def read_received(request: ReceivedSpec, pilots: int, limits: Limits) -> Receive
         elif indices is not None and symbols.size == pilots == max(symbols.shape):
             # One symbol for each pilot of the design, unless that is also the shape of `received`.
             symbols = symbols if pilots == count else symbols.ravel()[indices]
+        elif symbols.shape == (len(values), 1) != (count, 1):
+            symbols = np.repeat(symbols, count, axis=1)
         frames = 1 if symbols.size == count else len(values)
-        symbols = _coefficients(
-            shaped(symbols, "pilot_symbols", F=frames, Q=count), "pilot_symbols"
-        )
+        symbols = shaped(symbols, "pilot_symbols", F=frames, Q=count).astype(complex, copy=False)
+        if symbols.any():
+            symbols = in_range(symbols, "pilot_symbols")
     return Received(values, indices, symbols)
 
 
@@ -104,23 +113,3 @@ def read_channels(given: np.ndarray, hardware: Hardware, limits: Limits) -> np.n
     channels = shaped(given, "channel", **axes).astype(complex, copy=False)
     limits.require("frames", len(channels), "channels", "channel")
     return channels
-
-
-def require_learnable_scale(values: np.ndarray, field: str) -> None:
-    """Refuse values whose squares would underflow; all zeros are simply no path."""
-    if 0 < np.abs(values).max() < _FAINTEST:
-        raise InputError(
-            f"{field} is below {_FAINTEST:g}, too faint to learn from. Check its units.", field
-        )
-
-
-def _coefficients(values: np.ndarray, field: str) -> np.ndarray:
-    peak = np.abs(values).max()
-    if not _COEFFICIENT_RANGE[0] <= peak <= _COEFFICIENT_RANGE[1]:
-        found = "is all zero" if peak == 0 else f"peaks at {peak:.3g}"
-        raise InputError(
-            f"{field} {found}; its largest modulus must lie between {_COEFFICIENT_RANGE[0]:g} "
-            f"and {_COEFFICIENT_RANGE[1]:g}.",
-            field,
-        )
-    return values.astype(complex, copy=False)

@@ -9,8 +9,9 @@ from app.schemas.requests import PatternSpec, ReceivedSpec, UpdateRequest
 from app.schemas.wire import require_finite
 from app.services import advice, budget
 from app.services.designs import design_reply
+from app.services.kernels import require_learnable_scale
 from app.services.link_state import Link, checkpoint_record, frame_tree, no_link
-from app.services.pilots import read_channels, read_received, require_learnable_scale
+from app.services.pilots import read_channels, read_received
 from app.services.references import References
 from app.services.shapes import refuse_beside
 from app.store import Store, records
@@ -59,7 +60,7 @@ class Updater:
                 return self._repeat(request, frame, seen == frame_id[1])
         learner, estimate = link.learner.learn(frame)
         after = link.after(frame, learner)
-        reply, design = self._reply(request, after, estimate, duplicate=False)
+        reply, design = self._reply(request, after, frame, estimate, duplicate=False)
         commit = Commit(
             records.dump(tree), checkpoint_record(learner), link.model.window, frame_id, design
         )
@@ -75,7 +76,9 @@ class Updater:
                 "frame",
             )
         link = self._states.current(request.link)
-        reply, design = self._reply(request, link, link.learner.recall(frame), duplicate=True)
+        reply, design = self._reply(
+            request, link, frame, link.learner.recall(frame), duplicate=True
+        )
         if design is not None:
             self._states.keep_design(link, *design)
         return reply
@@ -103,9 +106,9 @@ class Updater:
             field, values = "received", frame.received.values
             cost = budget.learning(hardware, len(patterns), len(values), link.model.window)
             cost += budget.posteriors(hardware, dense, frame.received)
-        require_learnable_scale(values, field)
         cost += budget.reply(len(values) * hardware.antennas * hardware.columns, request.encoding)
         cost.require(limits, field)
+        require_learnable_scale(frame, link.learner, field)
         if request.next_pilots is not None:
             limits.require("pilots", request.next_pilots, "pilots", "next_pilots")
             budget.design(hardware, dense, request.next_pilots, "armo-joint").require(
@@ -114,7 +117,12 @@ class Updater:
         return frame
 
     def _reply(
-        self, request: UpdateRequest, link: Link, estimate: FrameEstimate, duplicate: bool
+        self,
+        request: UpdateRequest,
+        link: Link,
+        frame: Frame,
+        estimate: FrameEstimate,
+        duplicate: bool,
     ) -> tuple[UpdateReply, tuple[str, bytes] | None]:
         """Everything that can fail is done here, before the frame is committed."""
         problem, warnings = link.learner.problem, advice.about_learner(link.learner)
@@ -125,6 +133,8 @@ class Updater:
             made = link.learner.design(request.next_pilots)
             entry = link.design_entry(made.patterns)
             next_design = design_reply(entry[0], "armo-joint", problem, made, warnings)
+        if isinstance(frame, PilotFrame):
+            warnings = warnings + advice.about_received(frame.received.values)
         reply = UpdateReply(
             channel=estimate.channels[0] if len(estimate.channels) == 1 else estimate.channels,
             frames=link.head.frames,

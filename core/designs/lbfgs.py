@@ -61,7 +61,8 @@ def minimise(
 def _direction(gradient: Real, pairs: deque[tuple[Real, Real, float]], first_step: float) -> Real:
     direction, weights = -gradient, []
     if not pairs:
-        return np.asarray(direction * (first_step / float(np.linalg.norm(gradient.astype(float)))))
+        direction /= np.abs(direction).max()  # Its squares may underflow.
+        return np.asarray(direction * (first_step / float(np.linalg.norm(direction))))
     for step, change, curvature in reversed(pairs):
         weights.append(float(step @ direction) / curvature)
         direction -= weights[-1] * change

@@ -78,17 +78,17 @@ class Problem:
             double_range: the same in complex128. Past it the search assumes more noise; that far
                 above the noise, the best patterns hardly depend on it.
         """
-        ceiling = _DIRECT_CAP * max(self.strongest, self.noise_variance)
+        # Far below the noise the best patterns do not depend on it either.
+        audible = min(self.noise_variance, 1e6 * self.strongest)
+        ceiling = _DIRECT_CAP * max(self.strongest, audible)
         peak = ceiling if self.hardware.direct_path else self.strongest
-        noise = max(self.noise_variance, self.strongest / double_range)
+        noise = max(audible, self.strongest / double_range)
         dtype = np.complex64 if peak <= single_range * noise else np.complex128
         gain = self.cascaded.size / self.cascaded.power(self.hardware.elements)
         nuisance, fixed = None, np.zeros((pilots, 0))
         if self.hardware.direct_path:
             nuisance, fixed = self._nuisance(pilots, ceiling)
             nuisance = nuisance.scaled(gain, dtype)
-        # Far below the noise the best patterns do not depend on it either.
-        noise = min(noise, 1e6 * self.strongest)
         cascaded = self.cascaded.scaled(gain, dtype)
         return SearchSpace(cascaded, nuisance, fixed, self.hardware, noise * gain, dtype)
 

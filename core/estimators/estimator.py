@@ -1,6 +1,6 @@
 """Estimate channels from received pilots, keeping the factorisations that the next frame needs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from core.arrays import Complex, Integers, Real, decibels
 from core.estimators.classical import Solver, least_squares, matching_pursuit
-from core.estimators.drift import remove_drift
+from core.estimators.drift import remove_drift, turned_back
+from core.estimators.fit import FitTest, Misfit, Mistake, strays
 from core.estimators.mmse import Posterior, posterior
 from core.estimators.received import Received
 from core.hardware import Hardware
@@ -26,7 +27,7 @@ class Estimate(NamedTuple):
         channels: the estimates.
         error: the expected squared error of one.
         nmse_db: that, over the kernel's power.
-        fit: the mean squared innovation; near 1 when kernel and noise explain the pilots.
+        fit: the mean squared innovation of the samples sent; near 1 when the model holds.
         drift: (F, 3), the terms of each frame's phase drift.
     """
 
@@ -51,6 +52,7 @@ class Estimator:
         self.noise_variance = noise_variance
         self._models: dict[bytes, Posterior] = {}
         self._solvers: dict[bytes, Solver] = {}
+        self._tests: dict[bytes, FitTest] = {}
 
     @cached_property
     def whole(self) -> Posterior:
@@ -70,7 +72,7 @@ class Estimator:
         """Return the posterior means; with drift they are those of mid-frame."""
         values, count = received.demodulated(), len(received.values)
         channels = np.empty((count, self.hardware.antennas, self.hardware.columns), complex)
-        drift, error, fit = np.zeros((count, 3)), 0.0, 0.0
+        drift, error, surprise = np.zeros((count, 3)), 0.0, 0.0
         for frames, amplitudes in received.by_amplitudes():
             model, pilots, added = self._model(received.indices, amplitudes), values[frames], 0.0
             if self.hardware.phase_drift:
@@ -78,8 +80,28 @@ class Estimator:
                 pilots, drift[frames], added = remove_drift(model, pilots, basis)
             channels[frames] = model.estimate(pilots)
             error += (model.error + added) * len(pilots) / count
-            fit += model.fit(pilots) * len(pilots) / count
+            surprise += model.surprise(pilots)
+        fit = surprise / received.sent if received.sent else 1.0
         return Estimate(channels, error, decibels(error / model.prior), fit, drift)
+
+    def misfit(
+        self, received: Received, estimate: Estimate, mistakes: Sequence[Mistake]
+    ) -> Misfit | None:
+        """Return whether the model fails to explain `received`, and if one of `mistakes` would."""
+        rows, pilots = received.values.shape
+        if not received.sent or not strays(estimate.fit, rows, pilots):
+            return None
+        values = received.demodulated()
+        if self.hardware.phase_drift:
+            values = turned_back(values, estimate.drift, received.drift_basis(len(self.patterns)))
+        frames, amplitudes = max(received.by_amplitudes(), key=lambda kind: len(values[kind[0]]))
+
+        def prepare() -> FitTest:
+            used = self._used(received.indices, amplitudes)
+            return FitTest(self.kernel(), self.hardware, used, self.noise_variance, mistakes)
+
+        test = _latest(self._tests, _key(received.indices, amplitudes), prepare)
+        return test.judge(values[frames], estimate.fit)
 
     def classical(self, received: Received, name: EstimatorName) -> Complex:
         """Return the `ls` or `omp` channels. Only finding a drift draws on the kernel."""

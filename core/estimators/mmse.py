@@ -57,9 +57,9 @@ class Posterior:
         """Return the channels, (F, M, columns), of received pilots (F, Q)."""
         return np.asarray((received @ self.gain).reshape(len(received), *self.loadings.shape[1:]))
 
-    def fit(self, received: Complex) -> float:
-        """Return the frames' mean of y^H (A K A^H + noise I)^-1 y / Q, which should be 1."""
-        return energy(received @ self.whitener.T) / received.size
+    def surprise(self, received: Complex) -> float:
+        """Return the frames' sum of y^H (A K A^H + noise I)^-1 y, which should be F Q."""
+        return energy(received @ self.whitener.T)
 
     def select(self, indices: Integers) -> "Posterior":
         """Return the posterior given only the pilots at `indices`, without the kernel."""

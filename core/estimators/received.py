@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from core.arrays import Complex, Integers, Real, phase
+from core.arrays import Complex, Integers, Real
 from core.estimators.drift import drift_basis
 
 _SAME_MODULUS_DIGITS = 6
@@ -20,6 +20,7 @@ class Received:
         values: (F, q).
         indices: (q,), which of the patterns they came from; None for all, in order.
         symbols: (1, q) or (F, q), multiplying the noise-free pilots; None for ones.
+            A symbol of zero marks a sample that was not sent.
     """
 
     values: Complex
@@ -37,9 +38,16 @@ class Received:
         basis = drift_basis(pilots)
         return basis if self.indices is None else basis[self.indices]
 
+    @cached_property
+    def sent(self) -> int:
+        """The number of samples that were sent."""
+        if self.symbols is None:
+            return self.values.size
+        return int(np.count_nonzero(self.symbols)) * len(self.values) // len(self.symbols)
+
     def demodulated(self) -> Complex:
-        """Return the values without the symbols' phases, which leaves the noise as it was."""
-        return self.values if self.symbols is None else self.values * phase(self.symbols).conj()
+        """Return the values without the symbols' phases, and zero where nothing was sent."""
+        return self.values if self.symbols is None else self.values * np.sign(self.symbols).conj()
 
     def amplitude_kinds(self) -> int:
         """Return how many different sets of moduli the frames' symbols have."""

@@ -29,6 +29,11 @@ class SequentialEstimator:
         """The pilots of this frame so far."""
         return self._order[: self.count]
 
+    @property
+    def values(self) -> Complex:
+        """What was received for them."""
+        return self._values[: self.count]
+
     def restart(self) -> None:
         """Begin the next frame."""
         self.count, self._channel = 0, np.zeros_like(self._channel)

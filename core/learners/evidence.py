@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.linalg import get_blas_funcs, lapack
 
-from core.arrays import Complex, Real, compressed, energy, power
+from core.arrays import Complex, Integers, Real, compressed, energy, power
 from core.estimators.classical import DirectSplit
 from core.estimators.drift import turned_back
 from core.hardware import Hardware
@@ -83,6 +83,7 @@ class _Reach(NamedTuple):
     unit_rows: Complex
     norm: float
     key: bytes
+    sent: Integers | slice
     gains: Real | None
     split: DirectSplit | None
     basis: Complex | None
@@ -98,10 +99,10 @@ def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evi
         return Evidence(None, 1.0, WHOLE_CHANNEL, tamed(cascaded.T))
     reach = _reaches.get(frame) or _reaches.setdefault(frame, _reach(frame, hardware))
     values = frame.received.demodulated()
-    if reach.gains is not None:
-        values = values * reach.gains
     if drift is not None:
         values = turned_back(values, drift, frame.received.drift_basis(len(frame.patterns)))
+    if reach.gains is not None:
+        values = values[:, reach.sent] * reach.gains
     samples = tamed(values.T if reach.split is None else reach.split.without(values.T))
     if reach.basis is None:
         return Evidence(*reach[:3], samples)
@@ -116,12 +117,20 @@ def _reach(frame: PilotFrame, hardware: Hardware) -> _Reach:
     patterns = (
         frame.patterns if received.indices is None else frame.patterns.select(received.indices)
     )
+    sent: Integers | slice = slice(None)
     if received.symbols is not None:
-        # Subcarriers with different moduli are brought to common ones at the same mean noise.
+        # Only the pilots that every subcarrier in use has sent are learned from, and subcarriers
+        # with different moduli are brought to common ones at the same mean noise.
         moduli = np.abs(received.symbols)
-        safe = np.where(moduli > 0, moduli, 1.0)
-        common = np.where(moduli.all(axis=0), np.mean(safe**-2.0, axis=0) ** -0.5, 0.0)
-        patterns, gains = patterns.modulated(common), common / safe
+        in_use = moduli.any(axis=1)
+        sent = np.flatnonzero(moduli[in_use].all(axis=0) & in_use.any())
+        if not len(sent):
+            nothing = np.zeros((0, hardware.antennas * hardware.elements), np.complex64)
+            return _Reach(nothing, 1.0, b"", sent, moduli[:, sent], None, None)
+        moduli = moduli[:, sent]
+        common = np.mean(moduli[in_use] ** -2.0, axis=0) ** -0.5
+        gains = np.divide(common, moduli, out=np.zeros_like(moduli), where=moduli > 0)
+        patterns = patterns.select(sent).modulated(common)
     rows, split, basis = patterns.rows(), None, None
     tolerance = 1e-10 * energy(rows) / len(rows)
     if hardware.direct_path:
@@ -136,7 +145,7 @@ def _reach(frame: PilotFrame, hardware: Hardware) -> _Reach:
         rows, basis = kept.conj().T @ rows, kept if basis is None else basis @ kept
     norm = (energy(rows) / max(len(rows), 1)) ** 0.5 or 1.0
     unit = (rows / norm).astype(np.complex64)
-    return _Reach(unit, norm, hashlib.sha256(unit.tobytes()).digest(), gains, split, basis)
+    return _Reach(unit, norm, hashlib.sha256(unit.tobytes()).digest(), sent, gains, split, basis)
 
 
 def tamed(samples: Complex) -> Complex:

@@ -35,7 +35,7 @@ u = c.update(link, [], [], 'channel', H);
 c.delete_link(link);
 direct = c.design(struct('scenario', struct('coupling', false)), geometry{:}, ...
                   'pilots', 8, 'snr_db', 0, 'direct_path', true, 'direct_kernel', 100);
-direct_size = size(c.estimate(direct, ones(1, 8)).channel);
+direct_size = size(c.estimate(direct, 1i * ones(1, 8)).channel);
 try, c.estimate(d, ones(4, 1)); catch e, refusal = [e.identifier ' ' e.message]; end
 try, rispilot.Client(url); catch e, unnamed = e.message; end
 [shifts, states] = deal(d.phase_shifts, d.state_indices);

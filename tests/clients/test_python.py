@@ -61,7 +61,8 @@ def test_numpy_values_go_anywhere_and_a_batch_keeps_its_axis(client):
         snr_db=np.float32(0),
     )
     shapes = [
-        client.estimate(design, np.full(shape, 2)).channel.shape for shape in [(3,), (1, 3), (2, 3)]
+        client.estimate(design, np.full(shape, 2j)).channel.shape
+        for shape in [(3,), (1, 3), (2, 3)]
     ]
     assert shapes == [(1, 4), (1, 1, 4), (2, 1, 4)]
     with pytest.raises(InputError, match="finite"):

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from rispilot import InputError, NotFoundError, RispilotWarning
+from rispilot import InputError, NotFoundError
 from tests.support.cases import (
     cdl_kernel,
     covariance,
@@ -89,21 +89,6 @@ def test_a_scalar_stands_for_one_by_one(http):
         "channel"
     ]
     assert abs(complex(channel["re"][0][0], channel["im"][0][0])) == pytest.approx(1)
-
-
-def test_fit_tells_a_wrong_kernel_or_noise_over_many_frames(client, design, rng):
-    def received(kernel):
-        return radio(design, gaussian_channels(rng, kernel, 2, 300)) + 0.1**0.5 * normal(
-            rng, 300, 10
-        )
-
-    assert client.estimate(design, received(KERNEL)).fit == pytest.approx(1, abs=0.1)
-    with pytest.warns(RispilotWarning, match="transposed or column-major"):
-        client.estimate(design, received(KERNEL.T))
-    with pytest.warns(RispilotWarning) as caught:
-        client.estimate(design, received(KERNEL), noise_variance=100)
-    assert ["far from the 0.1" in str(w.message) for w in caught] == [True, False]
-    assert caught[0].filename == __file__
 
 
 def test_without_a_kernel_one_is_learned_from_the_pilots(client, rng):

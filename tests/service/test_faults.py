@@ -67,7 +67,7 @@ def test_two_replicas_count_each_frame_once_and_serve_behind_nginx(redis, progra
             )
             for _ in range(2):
                 with client.stream(design) as stream:
-                    assert stream.send([20, 20]).frame_complete
+                    assert stream.send([20j, 20]).frame_complete
             assert httpx.get(f"{proxy.url}/links", headers={"Origin": proxy.url}).is_success
 
 

@@ -91,7 +91,7 @@ def test_a_frame_id_counts_once(client, link_id):
         (2, False),
         (2, True),
     ]
-    assert link.update(updates[-1].next_design, np.ones(3)).frames == 3
+    assert link.update(updates[-1].next_design, np.full(3, 1j)).frames == 3
     with pytest.raises(ConflictError, match="other data"):
         link.update(**small_frame(5) | {"frame": 1})
     with pytest.raises(InputError):
@@ -114,7 +114,7 @@ def test_a_link_made_again_shares_nothing(client, link_id):
     second = link.update(**small_frame(1), next_pilots=3)
     assert (second.frames, second.duplicate) == (1, False)
     with pytest.raises(NotFoundError):
-        link.update(first.next_design, np.ones(3))
+        link.update(first.next_design, np.full(3, 1j))
 
 
 def test_a_link_takes_any_design_of_its_geometry(client, link_id):
@@ -122,9 +122,9 @@ def test_a_link_takes_any_design_of_its_geometry(client, link_id):
     fitting, other = (
         client.design(np.eye(12), antennas=2, elements=e, pilots=3, snr_db=0) for e in (6, (3, 2))
     )
-    assert link.update(fitting, np.ones(3)).frames == 1
+    assert link.update(fitting, np.full(3, 1j)).frames == 1
     with pytest.raises(InputError, match="Design for the link"):
-        link.update(other, np.ones(3))
+        link.update(other, np.full(3, 1j))
 
 
 def test_the_paper_learner_says_why_it_will_not_improve(client, link_id):

@@ -38,12 +38,12 @@ def test_a_bad_message_changes_nothing(client, design):
         for bad in (
             {"received": [1, 2, 3]},
             {"received": [5, 1], "pilot_indices": [0, 1]},
-            {"received": [np.nan]},
+            {"received": [np.inf]},
         ):
             with pytest.raises(InputError):
                 stream.send(**bad)
         with pytest.raises(InputError, match=r"NaN or infinity at \[0, 2\]"):
-            stream.send_frames([1, 1, np.nan, 1])
+            stream.send_frames([1j, 1, np.inf, 1])
         answer = stream.send([-2], pilot_symbols=[-1], end_frame=True)
         assert np.allclose(answer.channel, expected(design, [1, 2], [1j, 2]))
         assert answer.frame_complete and stream.send([1]).pilots_received == 1

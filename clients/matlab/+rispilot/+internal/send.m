@@ -15,6 +15,11 @@ function reply = send(connection, method, path, body)
               setting('max-time', sprintf('%d', ceil(connection.timeout))), ...
               setting('retry', '3'), setting('proto', '=http,https'), ...
               setting('header', 'Content-Type: application/json'), setting('header', 'Expect:')];
+  % Errors are asked for on standard output, as no redirection suits both sh and csh.
+  settings = [settings, setting('stderr', '-')];
+  if is_this_machine(connection.url)
+    settings = [settings, setting('noproxy', '*')];
+  end
   if ~isempty(connection.api_key)
     settings = [settings, setting('header', ['Authorization: Bearer ' char(connection.api_key)])];
   end
@@ -23,7 +28,7 @@ function reply = send(connection, method, path, body)
     settings = [settings, setting('data-binary', ['@' files.body])];
   end
   write(files.settings, settings);
-  command = ['curl -q --silent --show-error --globoff --config ' for_shell(files.settings) ' 2>&1'];
+  command = ['curl -q --silent --show-error --globoff --config ' for_shell(files.settings)];
   if isunix()
     command = ['env -u LD_LIBRARY_PATH ' command];  % MATLAB's own libraries break the system's curl.
   end
@@ -39,6 +44,11 @@ function reply = send(connection, method, path, body)
   if status >= 300
     error(sprintf('rispilot:http%d', status), '%s', reply.detail);
   end
+end
+
+function local = is_this_machine(url)
+  host = '(127(\.\d+){1,3}|0\.0\.0\.0|\[::1?\]|\[::ffff:127[\d.]+\]|([\w.-]+\.)?localhost\.?)';
+  local = ~isempty(regexpi(url, ['^(\w+://)?([^/@]*@)?' host '(:\d*)?(/|$)'], 'once'));
 end
 
 function reply = parsed(text, status)

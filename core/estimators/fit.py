@@ -1,0 +1,137 @@
+"""Judge whether a kernel and a noise variance explain the pilots, however the rows are related.
+
+`fit` is the mean of y^H C^-1 y / Q. It is near 1 over many independent rows y, but the subcarriers
+of one frame fade together, and then it strays as far as one frame's does.
+"""
+
+import math
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from core.arrays import Complex, Real, power
+from core.estimators.classical import DirectSplit
+from core.hardware import Hardware
+from core.kernels import Kernel
+from core.patterns import Patterns
+
+# The ways in which a valid kernel is commonly not the intended one.
+Mistake = Literal["conjugated", "column-major", "elements by column", "both by column"]
+
+# A sample this large settles the question, and bounds the cost of asking it.
+_MOST_PILOTS, _MOST_ROWS = 64, 256
+# Chance gives a likelihood ratio this high at most once in as many requests.
+_ODDS = 1000.0
+
+
+class Misfit(NamedTuple):
+    """The pilots are not explained; `mistake` is one that would explain them, if any does."""
+
+    mistake: Mistake | None
+
+
+def strays(fit: float, rows: float, pilots: int) -> bool:
+    """Whether `fit` is further from 1 than chance and fading take it over independent `rows`."""
+    allowed = 0.05 + 5 / math.sqrt(rows * pilots) + 1 / math.sqrt(rows)
+    # One exponential draw can be tiny, so the low side is wider when pilots are few.
+    return not math.exp(-allowed - 8 / (rows * pilots)) <= fit <= math.exp(allowed)
+
+
+class _Whitening(NamedTuple):
+    """C^-1/2 for the pilots' covariance C, and log det C."""
+
+    matrix: Complex
+    log_determinant: float
+
+    def log_likelihoods(self, samples: Complex) -> Real:
+        """Return -log det C - q log(y^H C^-1 y) for each row y, which ignores its scale."""
+        energies = power(samples @ self.matrix.T).sum(axis=1)
+        return np.asarray(-self.log_determinant - len(self.matrix) * np.log(energies))
+
+
+class FitTest:
+    """The covariance of some of the pilots: as stated, and as it would be after each mistake."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        hardware: Hardware,
+        patterns: Patterns,
+        noise_variance: float,
+        mistakes: Collection[Mistake],
+    ) -> None:
+        self._pilots = _spread(len(patterns), _MOST_PILOTS)
+        patterns = patterns.select(self._pilots)
+        # The pilots' directions that no direct path reaches.
+        self._basis = np.eye(len(patterns), dtype=complex)
+        if hardware.direct_path:
+            kernel = kernel.restrict(slice(hardware.elements))
+            reached = DirectSplit(patterns.combiners).basis
+            self._basis = np.linalg.qr(reached, mode="complete")[0][:, reached.shape[1] :]
+
+        def whitening(mistake: Mistake | None) -> _Whitening:
+            gram = self._basis.conj().T @ _gram(kernel, hardware, patterns, mistake) @ self._basis
+            values, vectors = np.linalg.eigh(gram)
+            variances = values.clip(0) + noise_variance
+            return _Whitening((vectors / variances**0.5).conj().T, float(np.log(variances).sum()))
+
+        self._stated = whitening(None)
+        self._rivals = {mistake: whitening(mistake) for mistake in mistakes}
+
+    def judge(self, values: Complex, fit: float) -> Misfit | None:
+        """Return what is wrong with received `values`, (F, Q), that have this `fit`, if anything.
+
+        A mistake is named when the mean log-likelihood ratio over the rows, times their independent
+        number, passes `_ODDS`. By Jensen's inequality correlation cannot inflate that mean.
+        """
+        samples = values[_spread(len(values), _MOST_ROWS)][:, self._pilots] @ self._basis.conj()
+        samples = samples[power(samples).sum(axis=1) > 0]
+        if samples.size and self._rivals:
+            stated = self._stated.log_likelihoods(samples)
+            gains = {
+                mistake: float(np.mean(rival.log_likelihoods(samples) - stated))
+                for mistake, rival in self._rivals.items()
+            }
+            best = max(gains, key=gains.__getitem__)
+            rows = independent_rows(samples @ self._rivals[best].matrix.T)
+            if gains[best] * rows > math.log(_ODDS):
+                return Misfit(best)
+        # Far-apart subcarriers look independent and still share some fading, hence the half.
+        rows = max(independent_rows(samples @ self._stated.matrix.T) / 2, 1.0)
+        return Misfit(None) if strays(fit, rows, values.shape[1]) else None
+
+
+def independent_rows(white: Complex) -> float:
+    """Return how many of the F rows of whitened pilots, (F, q), surely fade independently.
+
+    Over n independent rows, two columns have a squared correlation of 1 / n. Rows that differ may
+    still share their power, so the result is n^2 / F, which is n only when no rows are alike.
+    """
+    rows, columns = white.shape
+    if rows < 2 or columns < 2:
+        return 1.0
+    unit = white / np.sqrt(power(white).sum(axis=0)).clip(1e-150)
+    squared = (power(unit.conj().T @ unit).sum() - columns) / (columns * (columns - 1))
+    return max(float(1 / max(squared, 1 / rows)) ** 2 / rows, 1.0)
+
+
+def _spread(count: int, most: int) -> np.ndarray:
+    return np.arange(count) if count <= most else np.arange(most) * count // most
+
+
+def _gram(
+    kernel: Kernel, hardware: Hardware, patterns: Patterns, mistake: Mistake | None
+) -> Complex:
+    """Return A K' A^H, where K' is what `kernel` was meant to be if `mistake` was made."""
+    if mistake == "conjugated":
+        mirrored = Patterns(patterns.combiners.conj(), patterns.phase_shifts.conj())
+        return _gram(kernel, hardware, mirrored, None).conj()
+    if mistake in ("elements by column", "both by column"):
+        grids = patterns.phase_shifts.reshape(-1, *hardware.grid[1:])
+        patterns = Patterns(patterns.combiners, grids.swapaxes(1, 2).reshape(len(grids), -1))
+    rows = patterns.rows()
+    if mistake not in ("column-major", "both by column"):
+        return np.asarray(kernel.cross(patterns) @ rows.conj().T)
+    rows = rows.reshape(len(rows), hardware.antennas, -1).swapaxes(1, 2).reshape(rows.shape)
+    return np.asarray(kernel.apply(rows) @ rows.conj().T)
