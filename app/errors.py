@@ -11,6 +11,7 @@ __all__ = [
     "ServiceError",
     "StoreAwayError",
     "StoreFullError",
+    "StoreSetupError",
     "TooLargeError",
 ]
 
@@ -45,6 +46,10 @@ class BusyError(ServiceError):
 
 class StoreAwayError(BusyError):
     """The store does not answer."""
+
+
+class StoreSetupError(ServiceError):
+    """The store is set up in a way that stops it working, and waiting will not mend that."""
 
 
 class StoreFullError(ServiceError):

@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 
 import uvicorn
 
-from app.errors import InputError
+from app.errors import InputError, ServiceError
 from app.http.guard import is_loopback
 from app.settings import Settings, default_pool_size
 from app.store import open_store
@@ -27,9 +27,7 @@ def serve(options: Namespace) -> None:
         )
     if not 0 <= options.port < 2**16:
         raise InputError("--port must lie between 0 and 65535.")
-    with closing(open_store(settings)) as store:
-        if not settings.redis_url:
-            store.ping()  # Redis may come up later, but a folder that cannot be used will not mend.
+    _check_store(settings)
     # Listeners and their pools are new processes, which read their settings from the environment.
     if local and not settings.api_key and not settings.allowed_hosts:
         os.environ["RISPILOT_ALLOWED_HOSTS"] = "localhost"
@@ -59,3 +57,17 @@ def serve(options: Namespace) -> None:
             ws_max_size=_STREAM_MESSAGE_BYTES,
             ws_per_message_deflate=False,
         )
+
+
+def _check_store(settings: Settings) -> None:
+    with closing(open_store(settings)) as store:
+        try:
+            store.ping()
+            notes = store.caveats()
+        except ServiceError as error:
+            # Redis may come up, or be put right, while we run.
+            if not settings.redis_url:
+                raise
+            notes = [f"Not ready. {error}"]
+    for note in notes:
+        print(f"rispilot: {note}", file=sys.stderr)

@@ -18,6 +18,7 @@ _STATUSES: list[tuple[type[Exception], int]] = [
     (errors.RecordError, 409),
     (errors.TooLargeError, 413),
     (errors.BusyError, 503),
+    (errors.StoreSetupError, 503),
     (errors.StoreFullError, 507),
 ]
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}

@@ -122,9 +122,9 @@ async def healthz() -> Response:
 async def readyz(request: Request) -> Response:
     """Say that the store answers and the compiled code is warm."""
     lanes = _lanes(request)
+    await lanes.light(lanes.service.store.ping)
     if not lanes.pool.ready:
         raise BusyError("The compiled code is still warming up. Try again shortly.")
-    await lanes.light(lanes.service.store.ping)
     return _reply(replies.Status(status="ready"))
 
 

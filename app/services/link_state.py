@@ -79,8 +79,8 @@ class Link:
 
     def after(self, frame: Frame, learner: Learner) -> "Link":
         """Return the link with one more frame."""
-        head = Head(self.head.generation, self.head.frames + 1)
-        return Link(self.id, head, (*self.window, frame)[-self.model.window :], learner)
+        window = (*self.window, frame)[-self.model.window :]
+        return Link(self.id, self.head.advanced(), window, learner)
 
     def design_entry(self, patterns: Patterns) -> tuple[str, bytes]:
         """Return the id and the record under which this link keeps `patterns`."""
@@ -105,18 +105,16 @@ class LinkStates:
     def current(self, link: str) -> Link:
         """Return the link as it stands now."""
         known = self._cache.get(link)
-        if known is not None and (head := self._store.head(link)) and head[:2] == known.head[:2]:
+        if known and (head := self._store.head(link)) and head.revision == known.head.revision:
             return known
         snapshot = self._store.snapshot(link, known.head if known else None)
-        if snapshot is None:
-            self._cache.drop(link)
-            raise no_link(link)
-        same = known is not None and known.head.generation == snapshot.head.generation
-        if same and known is not None and known.head.frames > snapshot.head.frames:
-            # The store went back in time, as after a restore; nothing in memory can be trusted.
+        if known is not None and (snapshot is None or not snapshot.head.descends_from(known.head)):
+            # It was made anew, or the store went back in time: nothing in memory can be trusted.
             self._cache.drop(link)
             return self.current(link)
-        return self.keep(restore_link(link, snapshot, known if same else None))
+        if snapshot is None:
+            raise no_link(link)
+        return self.keep(restore_link(link, snapshot, known))
 
     def keep(self, link: Link) -> Link:
         """Remember `link`, which the store now holds."""

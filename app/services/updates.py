@@ -2,8 +2,9 @@
 
 import secrets
 import time
+from contextlib import suppress
 
-from app.errors import BusyError, ConflictError, InputError
+from app.errors import BusyError, ConflictError, InputError, ServiceError
 from app.schemas.replies import UpdateReply
 from app.schemas.requests import PatternSpec, ReceivedSpec, UpdateRequest
 from app.schemas.wire import require_finite
@@ -32,13 +33,20 @@ class Updater:
     def update(self, request: UpdateRequest) -> UpdateReply:
         """Add a frame to a link; once this returns, the frame is stored."""
         token, deadline = secrets.token_hex(8), time.monotonic() + _PATIENCE_SECONDS
-        while True:
-            self._await_turn(request.link, token, deadline)
-            started = time.monotonic()
-            if (reply := self._attempt(request, token)) is not None:
-                return reply
-            # Another replica got there first. Without a claim, a busy one could do so forever.
-            self._store.claim(request.link, token, 0.5 + 3 * (time.monotonic() - started))
+        claimed = False
+        try:
+            while True:
+                self._await_turn(request.link, token, deadline)
+                started = time.monotonic()
+                if (reply := self._attempt(request, token)) is not None:
+                    return reply
+                # Another replica got there first. Without a claim, a busy one could do so forever.
+                self._store.claim(request.link, token, 0.5 + 3 * (time.monotonic() - started))
+                claimed = True
+        finally:
+            if claimed:
+                with suppress(ServiceError):  # It also expires.
+                    self._store.release(request.link, token)
 
     def _await_turn(self, link: str, token: str, deadline: float) -> None:
         while time.monotonic() < deadline:
@@ -62,7 +70,12 @@ class Updater:
         after = link.after(frame, learner)
         reply, design = self._reply(request, after, frame, estimate, duplicate=False)
         commit = Commit(
-            records.dump(tree), checkpoint_record(learner), link.model.window, frame_id, design
+            records.dump(tree),
+            checkpoint_record(learner),
+            link.model.window,
+            frame_id,
+            design,
+            after.head.lineage,
         )
         if not self._store.commit(link.id, link.head._replace(claim=token), commit):
             return None

@@ -1,10 +1,12 @@
 """The one interface to stored state. It moves records as bytes and never looks inside."""
 
+import secrets
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 DESIGN_SECONDS = 30 * 24 * 3600
 FRAME_IDS_KEPT = 10_000
+_STAMP, _STAMPS_KEPT = 8, 32
 
 
 class Head(NamedTuple):
@@ -12,13 +14,33 @@ class Head(NamedTuple):
 
     Attributes:
         generation: differs between links that had the same id.
-        frames: accepted so far; it is also the revision that a commit must match.
+        frames: accepted so far.
+        lineage: a random stamp for each of the latest commits. A store that loses its last frames,
+            as in a failover, comes to the same count again with other stamps.
         claim: the token of a writer who lost a race and goes next, or empty.
     """
 
     generation: str
     frames: int
+    lineage: str = ""
     claim: str = ""
+
+    @property
+    def revision(self) -> tuple[str, int, str]:
+        """What a commit must match."""
+        return self.generation, self.frames, self.lineage
+
+    def advanced(self) -> "Head":
+        """Return the head after one more frame."""
+        lineage = self.lineage + secrets.token_hex(_STAMP // 2)
+        return Head(self.generation, self.frames + 1, lineage[-_STAMP * _STAMPS_KEPT :])
+
+    def descends_from(self, earlier: "Head") -> bool:
+        """Whether this is surely `earlier` with no or some frames added."""
+        end = len(self.lineage) - _STAMP * (self.frames - earlier.frames)
+        if self.generation != earlier.generation or not 0 <= end <= len(self.lineage):
+            return False
+        return self.lineage[:end][-_STAMP:] == earlier.lineage[-_STAMP:]
 
 
 class Snapshot(NamedTuple):
@@ -39,6 +61,7 @@ class Commit(NamedTuple):
         window: how many frames to keep, and half as many as designs.
         frame_id: a key for the caller's id and a digest of the frame's data, or None.
         design: the key and record of the next frame's design, or None.
+        lineage: that of the head after it.
     """
 
     frame: bytes
@@ -46,6 +69,7 @@ class Commit(NamedTuple):
     window: int
     frame_id: tuple[str, str] | None = None
     design: tuple[str, bytes] | None = None
+    lineage: str = ""
 
 
 class LinkDump(NamedTuple):
@@ -57,11 +81,15 @@ class LinkDump(NamedTuple):
 
 
 class Store(ABC):
-    """Every method is atomic, and may raise `StoreAwayError` or `StoreFullError`."""
+    """Every method is atomic, and may raise any of the `Store...Error`s."""
 
     @abstractmethod
     def ping(self) -> None:
-        """Return if the store answers."""
+        """Return if the store answers, and would let us write."""
+
+    def caveats(self) -> list[str]:
+        """Return what an operator should check, because we cannot."""
+        return []
 
     @abstractmethod
     def close(self) -> None:
@@ -105,7 +133,7 @@ class Store(ABC):
 
     @abstractmethod
     def snapshot(self, link: str, known: Head | None = None) -> Snapshot | None:
-        """Return a link, less the frames that a reader at `known` already has."""
+        """Return a link, less the frames that a reader at `known` has already counted."""
 
     @abstractmethod
     def dump_link(self, link: str) -> LinkDump | None:
@@ -122,6 +150,10 @@ class Store(ABC):
     @abstractmethod
     def claim(self, link: str, token: str, seconds: float) -> None:
         """Ask other writers to wait, unless one has asked already. Safety never depends on it."""
+
+    @abstractmethod
+    def release(self, link: str, token: str) -> None:
+        """End the claim, if it is still that of `token`."""
 
     @abstractmethod
     def put_link_design(self, link: str, head: Head, key: str, record: bytes, keep: int) -> bool:

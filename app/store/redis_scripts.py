@@ -9,9 +9,9 @@ LINK_KEYS = ("head", "window", "ids", "id-order", "designs", "design-order", "cl
 _LINK = """
 local head, window, ids, id_order, designs, design_order, claim = unpack(KEYS)
 local function standing()
-  local found = redis.call('HMGET', head, 'generation', 'frames')
+  local found = redis.call('HMGET', head, 'generation', 'frames', 'lineage')
   if not found[1] then return nil end
-  return {found[1], found[2] or '', redis.call('GET', claim) or ''}
+  return {found[1], found[2] or '', found[3] or '', redis.call('GET', claim) or ''}
 end
 local function record(name) return redis.call('HGET', head, name) or '' end
 local function next_use()
@@ -31,6 +31,15 @@ local function add_id(key, digest, keep)
     redis.call('HDEL', ids, redis.call('LPOP', id_order))
   end
 end
+local function page(first, most, room)
+  local found = {}
+  while #found < most and room > 0 do
+    local frame = redis.call('LINDEX', window, first + #found)
+    if not frame then break end
+    found[#found + 1], room = frame, room - #frame
+  end
+  return found
+end
 local now = standing()
 """
 
@@ -38,68 +47,100 @@ HEAD = _LINK + "return now"
 
 SETTINGS = _LINK + "return now and {now, record('settings')}"
 
-# ARGV: the generation and frame count that the reader has.
-SNAPSHOT = (
+# The bytes of the settings, the checkpoint and the latest frame.
+SIZE = (
+    _LINK
+    + """
+local function size(name) return redis.call('HSTRLEN', head, name) end
+return size('settings') + size('checkpoint') + #(redis.call('LINDEX', window, -1) or '')
+"""
+)
+
+# ARGV: the generation and frame count that the reader has, a page's bytes, and whether to add the
+# frame ids and the designs' sizes. Gives how many frames the reader lacks, and their first page.
+OPEN = (
     _LINK
     + """
 if not now then return nil end
 local missing = (tonumber(now[2]) or 0) - (now[1] == ARGV[1] and tonumber(ARGV[2]) or 0)
-local frames = missing > 0 and redis.call('LRANGE', window, -missing, -1) or {}
-return {now, record('settings'), record('checkpoint'), frames}
+missing = math.max(math.min(missing, redis.call('LLEN', window)), 0)
+local found = {now, record('settings'), record('checkpoint'), missing,
+  page(-missing, missing, tonumber(ARGV[3]))}
+local function pairs_of(command, hash, order)
+  local listed = {}
+  for i, key in ipairs(order) do listed[i] = {key, redis.call(command, hash, key) or ''} end
+  return listed
+end
+if ARGV[4] == '1' then
+  found[6] = pairs_of('HGET', ids, redis.call('LRANGE', id_order, 0, -1))
+  found[7] = pairs_of('HSTRLEN', designs, redis.call('ZRANGE', design_order, 0, -1))
+end
+return found
 """
 )
 
-DUMP = (
+# ARGV: the count after which frames are wanted, how many, and a page's bytes.
+PAGE = (
     _LINK
     + """
-if not now then return nil end
-local function pairs_of(hash, order)
-  local found = {}
-  for i, key in ipairs(order) do found[i] = {key, redis.call('HGET', hash, key) or ''} end
-  return found
-end
-return {{now, record('settings'), record('checkpoint'), redis.call('LRANGE', window, 0, -1)},
-  pairs_of(ids, redis.call('LRANGE', id_order, 0, -1)),
-  pairs_of(designs, redis.call('ZRANGE', design_order, 0, -1))}
+local first = now and tonumber(ARGV[1]) - tonumber(now[2]) or 0
+return {now or {}, first < 0 and page(first, tonumber(ARGV[2]), tonumber(ARGV[3])) or {}}
 """
 )
 
-# ARGV: generation, frames, settings, checkpoint, three counts, then frames, ids and designs.
+# ARGV: the command that adds to the key, its lifetime in seconds, then what to add.
+DRAFT = """
+redis.call(ARGV[1], KEYS[1], unpack(ARGV, 3))
+redis.call('EXPIRE', KEYS[1], ARGV[2])
+"""
+
+# KEYS: the link's, then the drafts of its window and its designs. ARGV: generation, frames,
+# lineage, settings, checkpoint, the counts of frames and of ids, the ids, and the designs' keys.
 CREATE = (
     _LINK
     + """
-if now then return 0 end
-redis.call('HSET', head, 'generation', ARGV[1], 'frames', ARGV[2], 'settings', ARGV[3],
-  'checkpoint', ARGV[4])
-redis.call('DEL', window, ids, id_order, designs, design_order, claim)
-local at = 8
-for _ = 1, tonumber(ARGV[5]) do redis.call('RPUSH', window, ARGV[at]); at = at + 1 end
-for _ = 1, tonumber(ARGV[6]) do add_id(ARGV[at], ARGV[at + 1], tonumber(ARGV[6])); at = at + 2 end
-for i = at, #ARGV, 2 do add_design(ARGV[i], ARGV[i + 1], tonumber(ARGV[7])) end
+local drafts, id_count = {[window] = KEYS[8], [designs] = KEYS[9]}, tonumber(ARGV[7])
+local first_design = 8 + 2 * id_count
+local evicted = redis.call('LLEN', KEYS[8]) ~= tonumber(ARGV[6])
+  or redis.call('HLEN', KEYS[9]) ~= #ARGV - first_design + 1
+if now or evicted then
+  redis.call('UNLINK', KEYS[8], KEYS[9])
+  return now and 0 or -1
+end
+redis.call('HSET', head, 'generation', ARGV[1], 'frames', ARGV[2], 'lineage', ARGV[3],
+  'settings', ARGV[4], 'checkpoint', ARGV[5])
+redis.call('UNLINK', window, ids, id_order, designs, design_order, claim)
+for key, draft in pairs(drafts) do
+  if redis.call('PERSIST', draft) == 1 then redis.call('RENAME', draft, key) end
+end
+for i = 8, first_design - 1, 2 do add_id(ARGV[i], ARGV[i + 1], id_count) end
+for i = first_design, #ARGV do redis.call('ZADD', design_order, next_use(), ARGV[i]) end
 return 1
 """
 )
 
-DELETE = "return redis.call('DEL', unpack(KEYS))"
+DELETE = "return redis.call('UNLINK', unpack(KEYS))"
 
 FRAME_DIGEST = _LINK + "return redis.call('HGET', ids, ARGV[1])"
 
-# ARGV: generation, frames, claim, frame, checkpoint, window, id key, digest, ids kept,
-# design key, design.
+# ARGV: generation, frames, lineage, claim, frame, checkpoint, window, id key, digest, ids kept,
+# design key, design, next lineage.
 COMMIT = (
     _LINK
     + """
-if not now or now[1] ~= ARGV[1] or now[2] ~= ARGV[2] then return 0 end
-redis.call('RPUSH', window, ARGV[4])
-redis.call('LTRIM', window, -tonumber(ARGV[6]), -1)
-redis.call('HSET', head, 'checkpoint', ARGV[5])
+if not now or now[1] ~= ARGV[1] or now[2] ~= ARGV[2] or now[3] ~= ARGV[3] then return 0 end
+redis.call('RPUSH', window, ARGV[5])
+redis.call('LTRIM', window, -tonumber(ARGV[7]), -1)
+redis.call('HSET', head, 'checkpoint', ARGV[6], 'lineage', ARGV[13])
 redis.call('HINCRBY', head, 'frames', 1)
-if ARGV[7] ~= '' then add_id(ARGV[7], ARGV[8], tonumber(ARGV[9])) end
-if ARGV[10] ~= '' then add_design(ARGV[10], ARGV[11], 2 * tonumber(ARGV[6])) end
-if now[3] == ARGV[3] then redis.call('DEL', claim) end
+if ARGV[8] ~= '' then add_id(ARGV[8], ARGV[9], tonumber(ARGV[10])) end
+if ARGV[11] ~= '' then add_design(ARGV[11], ARGV[12], 2 * tonumber(ARGV[7])) end
+if now[4] == ARGV[4] then redis.call('DEL', claim) end
 return 1
 """
 )
+
+RELEASE = _LINK + "return now and now[4] == ARGV[1] and redis.call('DEL', claim)"
 
 CLAIM = _LINK + "return now and redis.call('SET', claim, ARGV[1], 'NX', 'PX', ARGV[2])"
 
@@ -113,15 +154,15 @@ return 1
 """
 )
 
-# A use is noted with pcall, since reading must go on when Redis is full.
-GET_LINK_DESIGN = (
+# Gives the design's size. A use is noted with pcall, since reading must go on when Redis is full.
+USE_LINK_DESIGN = (
     _LINK
     + """
-local found = redis.call('HGET', designs, ARGV[1])
-if found and redis.call('ZRANGE', design_order, -1, -1)[1] ~= ARGV[1] then
+local size = redis.call('HSTRLEN', designs, ARGV[1])
+if size > 0 and redis.call('ZRANGE', design_order, -1, -1)[1] ~= ARGV[1] then
   redis.pcall('ZADD', design_order, next_use(), ARGV[1])
 end
-return found
+return size
 """
 )
 
@@ -152,13 +193,13 @@ end
 """
 )
 
-# ARGV[2]: whether to return the record.
+# Gives the design's size.
 USE_DESIGN = (
     _DESIGN
     + """
 if redis.call('EXISTS', design) == 0 then return nil end
 redis.pcall('EXPIRE', design, ARGV[1])
 redis.pcall('ZADD', order, now, design)
-return ARGV[2] == '1' and redis.call('GET', design) or 1
+return redis.call('STRLEN', design)
 """
 )

@@ -1,5 +1,6 @@
 """State in one SQLite file, which several processes may share."""
 
+import os
 import sqlite3
 import threading
 import time
@@ -7,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from app.errors import RecordError, StoreAwayError, StoreFullError
+from app.errors import RecordError, StoreAwayError, StoreFullError, StoreSetupError
 from app.store.base import DESIGN_SECONDS, FRAME_IDS_KEPT, Commit, Head, LinkDump, Snapshot, Store
 
 # Records sit apart from the columns that change often, as SQLite rewrites whole rows.
@@ -19,7 +20,8 @@ CREATE TABLE IF NOT EXISTS design_records (
     key TEXT PRIMARY KEY REFERENCES designs ON DELETE CASCADE, record BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS links (
     link TEXT PRIMARY KEY, generation TEXT NOT NULL, frames INTEGER NOT NULL,
-    claim TEXT NOT NULL DEFAULT '', claim_ends REAL NOT NULL DEFAULT 0);
+    claim TEXT NOT NULL DEFAULT '', claim_ends REAL NOT NULL DEFAULT 0,
+    lineage TEXT NOT NULL DEFAULT '');
 CREATE TABLE IF NOT EXISTS settings (
     link TEXT PRIMARY KEY REFERENCES links ON DELETE CASCADE, record BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS checkpoints (
@@ -36,6 +38,7 @@ CREATE TABLE IF NOT EXISTS link_designs (
 CREATE INDEX IF NOT EXISTS link_designs_by_use ON link_designs (link, used);
 """
 _NEXT_USE = "(SELECT coalesce(max(used), 0) + 1 FROM link_designs WHERE link = :link)"
+_RELEASE = "UPDATE links SET claim_ends = 0 WHERE link = ? AND claim = ?"
 _BUSY_SECONDS = 5.0
 
 
@@ -48,6 +51,12 @@ class SqliteStore(Store):
 
     def ping(self) -> None:
         self.link_count()
+        if self._path is None:
+            return
+        # A trial write would queue behind every commit.
+        for path in (self._path.parent, *self._path.parent.glob(f"{self._path.name}*")):
+            if not os.access(path, os.W_OK, effective_ids=os.name == "posix") and path.exists():
+                raise _read_only()
 
     def close(self) -> None:
         with self._lock:
@@ -94,7 +103,8 @@ class SqliteStore(Store):
             if _head(db, link) is not None:
                 return False
             db.execute(
-                "INSERT INTO links (link, generation, frames) VALUES (?, ?, ?)", (link, *head[:2])
+                "INSERT INTO links (link, generation, frames, lineage) VALUES (?, ?, ?, ?)",
+                (link, *head.revision),
             )
             db.execute("INSERT INTO settings VALUES (?, ?)", (link, settings))
             db.execute("INSERT INTO checkpoints VALUES (?, ?)", (link, checkpoint))
@@ -152,14 +162,12 @@ class SqliteStore(Store):
 
     def commit(self, link: str, head: Head, commit: Commit) -> bool:
         with self._transaction("durable") as db:
-            advance = "UPDATE links SET frames = frames + 1"
-            advance += " WHERE link = ? AND generation = ? AND frames = ?"
-            if not db.execute(advance, (link, *head[:2])).rowcount:
+            advance = "UPDATE links SET frames = frames + 1, lineage = ?"
+            advance += " WHERE link = ? AND generation = ? AND frames = ? AND lineage = ?"
+            if not db.execute(advance, (commit.lineage, link, *head.revision)).rowcount:
                 return False
             number = head.frames + 1
-            db.execute(
-                "UPDATE links SET claim_ends = 0 WHERE link = ? AND claim = ?", (link, head.claim)
-            )
+            db.execute(_RELEASE, (link, head.claim))
             db.execute(
                 "DELETE FROM frames WHERE link = ? AND number <= ?", (link, number - commit.window)
             )
@@ -176,6 +184,10 @@ class SqliteStore(Store):
             now = time.time()
             take = "UPDATE links SET claim = ?, claim_ends = ? WHERE link = ? AND claim_ends < ?"
             db.execute(take, (token, now + seconds, link, now))
+
+    def release(self, link: str, token: str) -> None:
+        with self._transaction("write") as db:
+            db.execute(_RELEASE, (link, token))
 
     def put_link_design(self, link: str, head: Head, key: str, record: bytes, keep: int) -> bool:
         with self._transaction("write") as db:
@@ -206,10 +218,13 @@ class SqliteStore(Store):
                 with db:
                     yield db
         except sqlite3.Error as error:
-            raise _translated(error) from error
+            translated = _translated(error)
+            if isinstance(translated, StoreSetupError):
+                self.close()  # A file that was opened read-only stays so until it is opened again.
+            raise translated from error
         except OSError as error:
-            raise StoreAwayError(
-                f"The data folder cannot be used ({error.strerror}). Check RISPILOT_DATA_DIR."
+            raise StoreSetupError(
+                f"The data folder cannot be made ({error.strerror}). Check RISPILOT_DATA_DIR."
             ) from error
 
     def _connect(self) -> sqlite3.Connection:
@@ -219,14 +234,35 @@ class SqliteStore(Store):
             self._path or ":memory:", _BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         try:
+            # Without fullfsync, macOS leaves a synced commit in the drive's own cache.
             db.executescript(
                 "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA foreign_keys = ON;"
-                "PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = OFF;" + _SCHEMA
+                "PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = OFF;"
+                "PRAGMA fullfsync = ON;" + _SCHEMA
             )
+            _add_lineage(db)
         except sqlite3.Error:
             db.close()
             raise
         return db
+
+
+def _add_lineage(db: sqlite3.Connection) -> None:
+    """Bring a file of release 0.1.0 up to date, unless another process gets there first."""
+    query = "SELECT 1 FROM pragma_table_info('links') WHERE name = 'lineage'"
+    if db.execute(query).fetchall():
+        return
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        if not db.execute(query).fetchall():
+            db.execute("ALTER TABLE links ADD COLUMN lineage TEXT NOT NULL DEFAULT ''")
+
+
+def _read_only() -> StoreSetupError:
+    return StoreSetupError(
+        "The data folder or its SQLite file is read-only, or cannot be opened. Give this user "
+        "permission to write both, or choose another RISPILOT_DATA_DIR."
+    )
 
 
 def _translated(error: sqlite3.Error) -> Exception:
@@ -236,6 +272,8 @@ def _translated(error: sqlite3.Error) -> Exception:
             "The disk is full, so nothing was stored and every link is as it was. "
             "Free space in RISPILOT_DATA_DIR, then send the request again."
         )
+    if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
+        return _read_only()
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
         return RecordError("The SQLite file is damaged. Restore it from a backup.")
     return StoreAwayError(f"The SQLite file cannot be used now ({error}). Try again shortly.")
@@ -252,8 +290,8 @@ def _bytes(value: object) -> bytes:
 
 
 def _head(db: sqlite3.Connection, link: str) -> Head | None:
-    query = "SELECT generation, frames, CASE WHEN claim_ends > ? THEN claim ELSE '' END FROM links"
-    row = db.execute(f"{query} WHERE link = ?", (time.time(), link)).fetchone()
+    query = "SELECT generation, frames, lineage, CASE WHEN claim_ends > ? THEN claim ELSE '' END"
+    row = db.execute(f"{query} FROM links WHERE link = ?", (time.time(), link)).fetchone()
     return None if row is None else Head(*row)
 
 

@@ -25,7 +25,8 @@ def cluster(program, tmp_path_factory):
 
 
 @pytest.fixture(params=["sqlite", "redis", "cluster"])
-def store(request, tmp_path):
+def store(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(redis_store, "PAGE_BYTES", 10)  # Two of these tests' frames.
     if request.param == "sqlite":
         opened = sqlite_store.SqliteStore(tmp_path / "state.sqlite3")
     else:
@@ -72,6 +73,22 @@ def test_one_commit_wins_each_revision(store):
     assert not store.commit("missing", START, Commit(b"x", b"x", 3))
 
 
+def test_a_commit_needs_the_lineage_too(store):
+    assert store.commit("a", START, Commit(b"", b"", 3, lineage="ours"))
+    assert not store.commit("a", Head("one", 1, "lost"), Commit(b"", b"", 3))
+    assert store.commit("a", Head("one", 1, "ours"), Commit(b"", b"", 3))
+
+
+def test_a_head_knows_its_ancestors():
+    heads = [START]
+    for _ in range(40):
+        heads.append(heads[-1].advanced())
+    assert all(heads[later].descends_from(heads[k]) for k in (0, 5, 20) for later in (k, k + 9))
+    assert not heads[4].descends_from(heads[5])
+    other = heads[3].advanced().advanced()
+    assert not any(head.descends_from(other) for head in heads)
+
+
 def test_only_the_latest_frame_ids_are_kept(store, monkeypatch):
     for module in (sqlite_store, redis_store):
         monkeypatch.setattr(module, "FRAME_IDS_KEPT", 2)
@@ -110,9 +127,14 @@ def test_a_dump_restores_a_link_and_a_deleted_one_leaves_nothing(store):
 def test_a_claim_lasts_until_its_owner_commits_or_it_expires(store):
     store.claim("a", "first", 5)
     store.claim("a", "second", 5)
-    assert store.commit("a", Head("one", 0, "second"), Commit(b"", b"", 3))
+    assert store.commit("a", Head("one", 0, claim="second"), Commit(b"", b"", 3))
     assert store.head("a").claim == "first"
-    assert store.commit("a", Head("one", 1, "first"), Commit(b"", b"", 3))
+    assert store.commit("a", Head("one", 1, claim="first"), Commit(b"", b"", 3))
+    store.claim("a", "third", 5)
+    store.release("a", "second")
+    assert store.head("a").claim == "third"
+    store.release("a", "third")
+    assert store.head("a").claim == ""
     store.claim("a", "brief", 0.01)
     time.sleep(0.05)
     assert store.head("a").claim == ""
