@@ -1,5 +1,5 @@
-PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --only-binary :all:
 
 .PHONY: run test lint bench lock
 
@@ -28,10 +28,10 @@ lock:
 	$(COMPILE) -c requirements-dev.txt -o requirements.txt
 
 .venv/installed: pyproject.toml requirements.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -r requirements.txt -e .
+	scripts/make-venv
+	$(INSTALL) -r requirements.txt -e .
 	touch $@
 
 .venv/installed-dev: .venv/installed requirements-dev.txt
-	$(BIN)/python -m pip install --quiet -r requirements-dev.txt
+	$(INSTALL) -r requirements-dev.txt
 	touch $@

@@ -8,7 +8,9 @@ services:
     depends_on:
       rispilot:
         condition: service_healthy
-        restart: true
+    # It stops first, and must carry the replicas' last answers.
+    stop_signal: SIGQUIT
+    stop_grace_period: 4m
     restart: unless-stopped
 
   rispilot:

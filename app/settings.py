@@ -1,6 +1,9 @@
 """Configuration from the environment."""
 
+import math
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 
@@ -72,10 +75,26 @@ class Settings:
 
 
 def cores() -> int:
-    """Return the number of cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Return the number of cores that this process may use, within any container's quota."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([count or 1, *cpu_quotas(Path("/"))])
+
+
+def cpu_quotas(root: Path) -> Iterator[int]:
+    """Yield the cores allowed by each control group, of version 1 or 2, above this process."""
+    memberships = root / "proc/self/cgroup"
+    for line in memberships.read_text().splitlines() if memberships.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        # In a container the group's own folder is mounted as the top one.
+        for level in (Path(group), *Path(group).parents):
+            folder = root / "sys/fs/cgroup" / controllers / level.relative_to("/")
+            with suppress(OSError, ValueError):  # No such file, or "max".
+                quota, period = map(int, " ".join((folder / n).read_text() for n in names).split())
+                if quota > 0:
+                    yield math.ceil(quota / period)
 
 
 def default_pool_size(workers: int) -> int:

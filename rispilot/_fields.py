@@ -149,9 +149,7 @@ def _wire(name: str, value: object) -> object:
 def with_frame_axis(reply: dict[str, Any], sent: ArrayLike | None, axes: int) -> dict[str, Any]:
     """Keep the axis of a batch of one, which the service drops for MATLAB's sake."""
     shape = reply["channel"]["shape"]
-    given: tuple[int, ...] = np.shape(
-        sent["re"] if isinstance(sent, Mapping) and "re" in sent else sent
-    )  # type: ignore[arg-type]
+    given = () if sent is None or _is_encoded(sent) else numbers("received", sent).shape
     if len(shape) == 2 and len(given) == axes and given[:1] == (1,):
         shape.insert(0, 1)
     return reply

@@ -1,6 +1,7 @@
 """`rispilot simulate`."""
 
 import multiprocessing
+import signal
 from argparse import Namespace
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -153,7 +154,12 @@ def _run(
     processes: int,
 ) -> dict[Any, Any]:
     warm_up()  # Compiled once here, and loaded from the cache by each process.
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+    pool = ProcessPoolExecutor(
+        processes,
+        multiprocessing.get_context("spawn"),
+        signal.signal,
+        (signal.SIGINT, signal.SIG_IGN),
+    )
     try:
         futures = {
             pool.submit(call, experiment, *arguments): key
@@ -161,5 +167,9 @@ def _run(
         }
         finished = tqdm(as_completed(futures), total=len(futures), unit="point", smoothing=0)
         return {futures[future]: future.result() for future in finished}
+    except KeyboardInterrupt:
+        for child in multiprocessing.active_children():
+            child.terminate()
+        raise
     finally:
         pool.shutdown(cancel_futures=True)

@@ -6,8 +6,10 @@ would delay every quick answer.
 
 import asyncio
 import os
+import subprocess
 import sys
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from app.errors import BusyError
@@ -17,7 +19,11 @@ from app.http.problems import Answer
 from app.http.worker import HEADER
 
 _LONGEST_WAIT_SECONDS = 120.0
-_CHUNK = 2**22
+# A signal to the whole process group is the listener's to handle, from before the slow imports on.
+_PROGRAM = """from signal import SIG_IGN, SIGINT, SIGTERM, signal
+signal(SIGINT, SIG_IGN), signal(SIGTERM, SIG_IGN)
+from app.http.worker import main
+main()"""
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     # Otherwise glibc hands each large temporary back to the kernel, and faults it in again.
@@ -27,49 +33,59 @@ _ENVIRONMENT = {
 
 
 class _Worker:
-    """One process, and the links whose state it probably still holds."""
+    """One process, and the links whose state it probably still holds.
 
-    def __init__(self, process: asyncio.subprocess.Process) -> None:
-        self.process = process
-        self.links: deque[str] = deque(maxlen=8)
+    Threads wait on its pipes, since not every event loop can: on Windows, the one that serves a
+    shared socket has no subprocesses.
+    """
 
-    @classmethod
-    async def start(cls) -> "_Worker":
-        pipe = asyncio.subprocess.PIPE
-        # -P keeps a folder named `app` in the working directory from shadowing ours.
-        process = await asyncio.create_subprocess_exec(
-            sys.executable,
-            "-P",
-            "-m",
-            "app.http.worker",
-            stdin=pipe,
-            stdout=pipe,
-            limit=_CHUNK,
+    def __init__(self) -> None:
+        # -P keeps the working directory's modules from shadowing ours.
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _PROGRAM],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
             env=os.environ | _ENVIRONMENT,
         )
-        worker = cls(process)
-        try:
-            await worker._answer()
-        except BaseException:
-            await worker.stop()
-            raise
-        return worker
+        self._threads = ThreadPoolExecutor(2, "pool")
+        self._exit = self._threads.submit(self._process.wait)
+        self.links: deque[str] = deque(maxlen=8)
+
+    @property
+    def running(self) -> bool:
+        return not self._exit.done()
+
+    async def started(self) -> None:
+        await asyncio.wrap_future(self._threads.submit(self._exchange))
+
+    async def ended(self) -> int:
+        return await asyncio.shield(asyncio.wrap_future(self._exit))
 
     async def run(self, job: Job) -> Answer:
-        assert self.process.stdin is not None
         label = "\n".join([job.operation, job.link, request_id.get()]).encode()
-        self.process.stdin.writelines([HEADER.pack(0, len(label), len(job.body)) + label, job.body])
-        return await self._answer()
+        header = HEADER.pack(0, len(label), len(job.body))
+        return await asyncio.wrap_future(
+            self._threads.submit(self._exchange, header + label, job.body)
+        )
 
-    async def stop(self) -> None:
-        with suppress(ProcessLookupError):
-            self.process.kill()
-        await self.process.wait()
+    def stop(self) -> None:
+        self._process.kill()
+        self._threads.shutdown()
+        with suppress(OSError), self._process:
+            pass  # Leaving it closes the pipes.
 
-    async def _answer(self) -> Answer:
-        assert self.process.stdout is not None
-        status, _, size = HEADER.unpack(await self.process.stdout.readexactly(HEADER.size))
-        return Answer(status, await self.process.stdout.readexactly(size))
+    def _exchange(self, *parts: bytes) -> Answer:
+        assert self._process.stdin is not None
+        self._process.stdin.writelines(parts)
+        self._process.stdin.flush()
+        status, _, size = HEADER.unpack(self._read(HEADER.size))
+        return Answer(status, self._read(size))
+
+    def _read(self, size: int) -> bytes:
+        assert self._process.stdout is not None
+        if len(part := self._process.stdout.read(size)) < size:
+            raise EOFError
+        return part
 
 
 class Pool:
@@ -108,7 +124,7 @@ class Pool:
             try:
                 answer = await worker.run(job)
             except BaseException as error:
-                await worker.stop()  # Its pipe is out of step, and its keeper starts another.
+                worker.stop()  # Its pipe is out of step, and its keeper starts another.
                 if isinstance(error, EOFError | OSError | RuntimeError):
                     raise BusyError(
                         "The process doing this work died, perhaps for lack of memory. Try again."
@@ -130,7 +146,7 @@ class Pool:
                 ) from None
             worker = next((w for w in self._idle if link in w.links), self._idle[-1])
             self._idle.remove(worker)
-            if worker.process.returncode is None:
+            if worker.running:
                 if link and link not in worker.links:
                     worker.links.append(link)
                 return worker
@@ -145,16 +161,20 @@ class Pool:
             await self._first_ready.wait()
         while True:
             try:
-                worker = await _Worker.start()
+                await self._employ(_Worker())
             except (EOFError, OSError):
                 log("pool_process_failed")
                 await asyncio.sleep(1)
-                continue
+
+    async def _employ(self, worker: _Worker) -> None:
+        try:
+            await worker.started()
             self._first_ready.set()
             self.alive += 1
             self._offer(worker)
             try:
-                log("pool_process_died", code=await worker.process.wait())
+                log("pool_process_died", code=await worker.ended())
             finally:
                 self.alive -= 1
-                await worker.stop()
+        finally:
+            worker.stop()

@@ -4,7 +4,6 @@ A message is `HEADER` (a status, and the lengths of two parts) followed by the p
 """
 
 import os
-import signal
 import struct
 import sys
 from typing import BinaryIO
@@ -23,9 +22,6 @@ _AGAIN = "--from-cache"
 
 def main() -> None:
     """Serve jobs until the listener closes the pipe."""
-    # A signal to the whole process group must not cut short the work in flight.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if warm_up() and _AGAIN not in sys.argv and os.name == "posix":
         # The compiler leaves a hundred megabytes behind, which a new start from its cache does not.
         os.execv(sys.executable, [*sys.orig_argv, _AGAIN])
@@ -55,7 +51,3 @@ def _serve(jobs: BinaryIO, answers: BinaryIO) -> None:
         operation, link, identifier = jobs.read(label_size).decode().split("\n")
         request_id.set(identifier)
         status, reply = perform(service, Job(operation, jobs.read(body_size), link))
-
-
-if __name__ == "__main__":
-    main()

@@ -1,3 +1,5 @@
+import asyncio
+import json
 import resource
 import shutil
 import signal
@@ -9,8 +11,11 @@ from contextlib import closing
 
 import httpx
 import numpy as np
+import psutil
 import pytest
 
+from app.http.operations import Job
+from app.http.pool import Pool
 from app.store import records
 from rispilot import BusyError, Client, ConflictError, StorageFullError
 from tests.support.cases import DATA, ROOT
@@ -35,7 +40,11 @@ class Nginx(Process):
         super().__init__(folder)
         self.program, self.url = program, f"http://127.0.0.1:{self.port}"
         upstream = " ".join(f"server 127.0.0.1:{replica.port};" for replica in replicas)
-        site = (ROOT / "deploy/nginx.conf").read_text().replace("server rispilot:8000;", upstream)
+        site = (
+            (ROOT / "deploy/nginx.conf")
+            .read_text()
+            .replace("server rispilot:8000 resolve;", upstream)
+        )
         site = site.replace("listen 8000", f"listen 127.0.0.1:{self.port}")
         paths = "".join(
             f"{kind}_temp_path {kind};"
@@ -150,20 +159,12 @@ def test_a_dead_pool_process_is_replaced_and_sigterm_finishes_work(tmp_path):
         Client(server.url, retries=0) as client,
         ThreadPoolExecutor(1) as pool,
     ):
-
-        def started():
-            future = pool.submit(client.design, {"scenario": {}}, **SLOW)
-            wait_until(
-                lambda: "rispilot_requests_in_flight 2" in httpx.get(f"{server.url}/metrics").text
-            )
-            return future
-
-        doomed = started()
+        doomed = start_slow_design(pool, client, server)
         server.processes()[1].kill()
         with pytest.raises(BusyError, match="died"):
             doomed.result()
         wait_until(server.answers)
-        finishing, worker = started(), server.processes()[1]
+        finishing, worker = start_slow_design(pool, client, server), server.processes()[1]
         server.signal(signal.SIGTERM)
         assert finishing.result().pilots == 80
         server.process.wait(20)
@@ -208,8 +209,10 @@ def assert_format_1_opens(url):
     with Client(url) as client:
         link = client.link("first")
         assert (link.info().frames, link.info().window, link.info().phase_bits) == (5, 4, 1)
-        assert link.update(**small_frame(2)).duplicate
-        assert link.update(**small_frame(9)).frames == 6
+        one_bit = small_frame(9) | {"phase_shifts": np.ones((5, 6))}
+        with pytest.raises(ConflictError, match="already counted"):
+            link.update(**one_bit | {"frame": 2})
+        assert link.update(**one_bit).frames == 6
         assert link.kernel().shape == (14, 14)
 
 
@@ -233,3 +236,58 @@ def test_a_store_of_format_1_opens_and_moves_to_redis_and_back(redis, tmp_path):
     assert links_command("import", backup, RISPILOT_DATA_DIR=new).returncode == 0
     with Server(new, **ONE) as server:
         assert_format_1_opens(server.url)
+
+
+def start_slow_design(pool, client, server):
+    future = pool.submit(client.design, {"scenario": {}}, **SLOW)
+    wait_until(lambda: "rispilot_requests_in_flight 2" in httpx.get(f"{server.url}/metrics").text)
+    return future
+
+
+@pytest.mark.parametrize("workers", ["1", "2"])
+def test_a_second_ctrl_c_stops_at_once_and_quietly(tmp_path, workers):
+    with (
+        Server(tmp_path, "--workers", workers, **ONE) as server,
+        Client(server.url, retries=0) as client,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        cut_short, processes = start_slow_design(pool, client, server), server.processes()
+        for _ in range(2):
+            server.signal(signal.SIGINT)
+            time.sleep(0.15)
+        server.process.wait(20)
+        with pytest.raises(BusyError, match="stopped"):
+            cut_short.result()
+        assert not psutil.wait_procs(processes, 5)[1]
+    assert "Traceback" not in server.log.read_text()
+
+
+def test_the_pool_needs_no_subprocess_support_from_its_event_loop(tmp_path, monkeypatch):
+    """Windows gives several listeners such a loop."""
+
+    class Plain(asyncio.SelectorEventLoop):
+        async def _make_subprocess_transport(self, *_, **__):
+            raise NotImplementedError
+
+    async def serve_one():
+        pool = Pool(1, 1)
+        pool.start()
+        try:
+            job = Job("beamform", b'{"antennas": 1, "elements": 1, "channel": 10}')
+            return await asyncio.wait_for(pool.run(job), 60)
+        finally:
+            await pool.stop()
+
+    monkeypatch.setenv("RISPILOT_DATA_DIR", str(tmp_path))
+    with asyncio.Runner(loop_factory=Plain) as runner:
+        assert json.loads(runner.run(serve_one()).body)["gain_db"] == 20
+
+
+def test_a_lasting_fault_is_named_at_the_start_and_by_readyz(redis, tmp_path):
+    server = Server(tmp_path / "a", REDIS_URL=redis.url.replace("//", "//:sec/ret@"), **ONE)
+    server.answers = lambda: httpx.get(f"{server.url}/healthz").is_success
+    with server:
+        for path in ("/readyz", "/links"):
+            answer = httpx.get(server.url + path)
+            assert answer.status_code == 503 and "%2F" in answer.text
+    assert "%2F" in server.log.read_text() and "sec/" not in server.log.read_text()
