@@ -5,7 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError
 from importlib.metadata import version
 from pathlib import Path
 
-_FILES = "Files are .npy, .npz, .mat or .csv; FILE:name picks one array of several."
+_FILES = "Files are .npy, .npz, .mat, .csv or .txt; FILE:name picks one array of several."
 
 
 def parser() -> ArgumentParser:
@@ -59,6 +59,10 @@ def _geometry(sub: ArgumentParser, required: bool) -> None:
     sub.add_argument(
         "--direct-path", action="store_const", const=True, help="channels are M x (N + 1)"
     )
+    order = "how your arrays number the elements: along each row (the default), or down each column"
+    sub.add_argument("--element-order", choices=["row", "column"], help=order)
+    axis = "where an array of several frames has them; needed only if its shape does not tell"
+    sub.add_argument("--frame-axis", choices=["first", "last"], help=axis)
 
 
 def _hardware(sub: ArgumentParser, required: bool) -> None:
@@ -85,7 +89,7 @@ def _scenario(sub: ArgumentParser) -> None:
 
 
 def _prior(sub: ArgumentParser) -> None:
-    sub.add_argument("--kernel", metavar="FILE")
+    sub.add_argument("--kernel", metavar="FILE", help="FILE:a,b names a pair's two arrays")
     forms = ["dense", "factor", "samples", "kronecker", "hops"]
     sub.add_argument("--kernel-form", choices=forms, default="dense", help="what that file holds")
     order = "row: index m * N + n (the default); column: n * M + m, as MATLAB's H(:)"
@@ -130,6 +134,7 @@ def _estimate(sub: ArgumentParser) -> None:
     sub.add_argument(
         "--design", required=True, metavar="FILE", help="the patterns; other options override it"
     )
+    sub.add_argument("--combiners", metavar="FILE", help="Q x M, if --design has none")
     sub.add_argument("--received", required=True, metavar="FILE", help="Q, or F x Q")
     sub.add_argument("--pilot-indices", metavar="FILE")
     sub.add_argument("--pilot-symbols", metavar="FILE")
@@ -145,6 +150,7 @@ def _learn(sub: ArgumentParser) -> None:
         "--log", required=True, metavar="FILE", help="holds received, and the patterns"
     )
     sub.add_argument("--design", metavar="FILE", help="the patterns, if the log has only received")
+    sub.add_argument("--combiners", metavar="FILE", help="if they are not beside the patterns")
     _hardware(sub, required=True)
     _prior(sub)
     sub.add_argument("--window", type=_positive, default=100, metavar="FRAMES")

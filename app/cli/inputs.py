@@ -2,14 +2,18 @@
 
 import re
 from argparse import Namespace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic_core import from_json
 
+from app.cli.layout import BY_COLUMN, Numbering, frames_first, reordered
 from app.errors import InputError
-from app.files import ArrayFile, read_s_parameters
+from app.files import ArrayFile, Files, read_s_parameters
+from app.files.reading import Fit
 from app.schemas.requests import HardwareSpec
 from app.schemas.wire import validated
 from app.services.hardware import HARDWARE_FIELDS, build_hardware, describe_hardware
@@ -19,117 +23,190 @@ from core.hardware import Hardware
 
 Fields = dict[str, Any]
 PAIRS = {"kronecker": ("bs", "ris"), "hops": ("ris_bs", "user_ris")}
-_ARRAY_FIELDS = ("ris_states", "groups")
 
 
-def hardware_fields(options: Namespace, limits: Limits, saved: ArrayFile | None = None) -> Fields:
-    """Return geometry and hardware from the options, or else as a result's file saved them."""
-    fields: Fields = {}
-    for name in HARDWARE_FIELDS:
-        given, stored = getattr(options, name, None), None if saved is None else saved.get(name)
-        if given is not None:
-            fields[name] = ArrayFile(given, limits).pick(name) if name in _ARRAY_FIELDS else given
-        elif stored is not None and name in _ARRAY_FIELDS:
-            fields[name] = stored
-        elif stored is not None:
-            value = stored.real.squeeze().tolist()
-            fields[name] = bool(value) if name in ("direct_path", "phase_drift") else value
-    return fields
+class Inputs:
+    """A command's hardware, and the arrays in its files in our own order.
+
+    Args:
+        options: the command's.
+        files: opens them.
+        limits: on the hardware.
+        saved: a result of ours, which supplies the hardware that the options leave out.
+        assumed: the geometry that neither states.
+    """
+
+    def __init__(
+        self,
+        options: Namespace,
+        files: Files,
+        limits: Limits,
+        saved: ArrayFile | None = None,
+        assumed: Fields | None = None,
+    ) -> None:
+        self.options, self.files, self._saved = options, files, saved
+        geometry = (assumed or {}) | self._stated("antennas", "elements")
+        for name in ("antennas", "elements"):
+            if name not in geometry:
+                raise InputError(f"The file does not say the geometry: give --{name}.")
+        self.numbering = self._numbering(_hardware(geometry, limits))
+        self.hardware_fields = geometry | self._stated(*HARDWARE_FIELDS)
+        self.hardware = _hardware(self.hardware_fields, limits)
+
+    def report(self) -> None:
+        """Print what was taken from each file."""
+        for line in self.files.account():
+            print(line)
+
+    def saved_hardware(self) -> dict[str, np.ndarray]:
+        """Return the hardware as a result's file keeps it."""
+        saved = {name: np.asarray(value) for name, value in self.hardware_fields.items()}
+        if "groups" in saved:
+            saved["groups"] = self.numbering.outward(saved["groups"])
+        return saved | {BY_COLUMN: np.asarray(self.numbering.by_column)}
+
+    def prior(self) -> Fields:
+        """Return the kernel and the noise that the options state."""
+        options = self.options
+        fields = {name: getattr(options, name, None) for name in ("noise_variance", "snr_db")}
+        if options.direct_kernel is not None:
+            try:
+                fields["direct_kernel"] = float(options.direct_kernel)
+            except ValueError:
+                fields["direct_kernel"] = self.files.open(options.direct_kernel).pick(
+                    "direct_kernel"
+                )
+        scenario = self.scenario()
+        if options.kernel is not None and scenario is not None:
+            raise InputError("Give --kernel or a scenario with its coupling, not both.")
+        if scenario is not None:
+            fields["kernel"] = {"scenario": scenario}
+        elif options.kernel is not None:
+            file = self.files.open(options.kernel)
+            fields["kernel"] = self.kernel(
+                file, options.kernel_form, options.direct_kernel is not None
+            )
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def scenario(self) -> Fields | None:
+        """Return the scenario that the options state, if they state one."""
+        scenario = _scenario_model(self.options.scenario)
+        for side in ("bs", "ris"):
+            if (source := getattr(self.options, f"{side}_coupling")) is None:
+                continue
+            scenario = scenario or {}
+            both = scenario.get("coupling", True)
+            sides = both if isinstance(both, dict) else {"bs": both, "ris": both}
+            scenario["coupling"] = sides | {side: self._coupling(source, side)}
+        return scenario
+
+    def kernel(self, file: ArrayFile, form: str, direct_apart: bool) -> Fields:
+        """Return the kernel in `file`; `direct_apart` says that it leaves out the direct path."""
+        antennas, numbering = self.hardware.antennas, self.numbering.of(file)
+        columns = self.hardware.elements if direct_apart else self.hardware.columns
+        entries, elements = numbering.entries(antennas * columns), numbering.columns(columns)
+
+        def matrix(role: str, order: np.ndarray, letters: str) -> Fit:
+            return lambda array: reordered(square(array, role, letters, len(order)), order)
+
+        if form == "samples":
+            return {form: self.channels(file, form, columns)}
+        if form == "dense":
+            return {form: file.pick("kernel", matrix("kernel", entries, "MN"))}
+        if form == "factor":
+            return {
+                form: file.pick(form, lambda a: shaped(a, form, MN=len(entries), r=None)[entries])
+            }
+        roles = PAIRS[form]
+        names = file.named or [name for name in map(file.find, roles) if name]
+        if len(names) != 2:
+            raise InputError(
+                f"A {form} kernel needs arrays named {' and '.join(roles)} in {file.path}, or name "
+                f"yours in that order, as {file.path}:first,second. It holds {file.listing()}."
+            )
+        first = (np.arange(antennas), "M") if form == "kronecker" else (entries, "MN")
+        fits = matrix(roles[0], *first), matrix(roles[1], elements, "N")
+        return {form: dict(zip(roles, map(file.take, names, roles, fits), strict=True))}
+
+    def channels(self, file: ArrayFile, role: str, columns: int) -> np.ndarray:
+        """Return a file's channels as (F, M, columns). A table has one flattened channel a row."""
+        antennas, numbering = self.hardware.antennas, self.numbering.of(file)
+
+        def fit(array: np.ndarray) -> np.ndarray:
+            if file.is_table and array.shape[-1] == antennas * columns:
+                return array[..., numbering.entries(antennas * columns)].reshape(
+                    -1, antennas, columns
+                )
+            return numbering.inward(self.by_frame(array, role, file, M=antennas, N=columns))
+
+        return file.pick(role, fit).astype(complex)
+
+    def by_frame(self, array: np.ndarray, role: str, file: ArrayFile, **axes: int) -> np.ndarray:
+        """Return `array`, of `file`, with an axis over frames and then `axes`."""
+        return frames_first(array, role, file, self.options.frame_axis, F=None, **axes)
+
+    def _stated(self, *names: str) -> Fields:
+        fields = {name: self._field(name) for name in names}
+        return {name: value for name, value in fields.items() if value is not None}
+
+    def _field(self, name: str) -> object:
+        given, saved = getattr(self.options, name, None), self._saved
+        in_saved = saved is not None and name in saved.arrays
+        if name in ("ris_states", "groups"):
+            file = self.files.open(given) if given is not None else saved if in_saved else None
+            if file is None:
+                return None
+            vector = partial(shaped, field=name, K=None)
+            fit = (
+                partial(self.numbering.of(file).flattened, role=name)
+                if name == "groups"
+                else vector
+            )
+            return file.take(name, name, fit) if given is None else file.pick(name, fit)
+        if given is not None or saved is None or not in_saved:
+            return given
+        value = saved.take(name, name).real.squeeze().tolist()
+        return bool(value) if name in ("direct_path", "phase_drift") else value
+
+    def _numbering(self, hardware: Hardware) -> Numbering:
+        order = self.options.element_order
+        if order == "column" and hardware.shape is None:
+            raise InputError(
+                "--element-order column needs the surface's shape: --elements ROWSxCOLS."
+            )
+        numbering = Numbering(hardware.antennas, hardware.grid[1:], order == "column")
+        if order is None and self._saved is not None:
+            numbering = numbering.of(self._saved)
+        return replace(
+            numbering, antenna_fastest=getattr(self.options, "kernel_order", "") == "column"
+        )
+
+    def _coupling(self, source: str, side: str) -> Fields:
+        ports = self.numbering.columns(0) if side == "ris" else np.arange(self.hardware.antennas)
+
+        def fit(array: np.ndarray) -> np.ndarray:
+            return reordered(square(array, f"--{side}-coupling", "ports", len(ports)), ports)
+
+        if not re.search(r"\.([a-z]\d+p|ts)$", source, re.IGNORECASE):
+            return {"matrix": self.files.open(source).pick("coupling", fit)}
+        s_parameters = fit(read_s_parameters(Path(source), self.options.frequency))
+        print(f"{source}: took S-parameters ({len(ports)} x {len(ports)})")
+        return {"s_parameters": s_parameters}
 
 
-def hardware_of(fields: Fields, limits: Limits) -> Hardware:
-    """Return the hardware that `fields` describe."""
-    for name in ("antennas", "elements"):
-        if name not in fields:
-            raise InputError(f"The file does not say the geometry: give --{name}.")
+def _hardware(fields: Fields, limits: Limits) -> Hardware:
     return build_hardware(describe_hardware(validated(HardwareSpec, fields), limits))
 
 
-def prior_fields(options: Namespace, hardware: Hardware, limits: Limits) -> Fields:
-    """Return the kernel and the noise that the options state."""
-    fields = {name: getattr(options, name, None) for name in ("noise_variance", "snr_db")}
-    if options.direct_kernel is not None:
-        try:
-            fields["direct_kernel"] = float(options.direct_kernel)
-        except ValueError:
-            fields["direct_kernel"] = ArrayFile(options.direct_kernel, limits).pick("direct_kernel")
-    scenario = scenario_fields(options, limits)
-    if options.kernel is not None and scenario is not None:
-        raise InputError("Give --kernel or a scenario with its coupling, not both.")
-    if scenario is not None:
-        fields["kernel"] = {"scenario": scenario}
-    elif options.kernel is not None:
-        columns = hardware.columns if options.direct_kernel is None else hardware.elements
-        file = ArrayFile(options.kernel, limits)
-        fields["kernel"] = _kernel(
-            file, options.kernel_form, options.kernel_order, hardware.antennas, columns
-        )
-    return {name: value for name, value in fields.items() if value is not None}
-
-
-def scenario_fields(options: Namespace, limits: Limits) -> Fields | None:
-    """Return the scenario that the options state, if they state one."""
-    text, scenario = options.scenario, None
-    if text is not None and re.fullmatch(r"CDL-\w", text, re.IGNORECASE):
-        scenario = {"model": text.upper()}
-    elif text is not None:
-        try:
-            inline = not text.lower().endswith(".json")
-            scenario = dict(
-                from_json(text if inline else Path(text).read_text(encoding="utf-8-sig"))
-            )
-        except (ValueError, TypeError) as error:
-            raise InputError(
-                f"--scenario takes CDL-A to CDL-E, a JSON object or a .json file ({error})."
-            ) from None
-    for side in ("bs", "ris"):
-        if (source := getattr(options, f"{side}_coupling")) is None:
-            continue
-        if re.search(r"\.(s\d+p|ts)$", source, re.IGNORECASE):
-            own = {"s_parameters": read_s_parameters(Path(source), options.frequency)}
-        else:
-            own = {"matrix": ArrayFile(source, limits).pick("coupling")}
-        scenario = scenario or {}
-        both = scenario.get("coupling", True)
-        scenario["coupling"] = (both if isinstance(both, dict) else {"bs": both, "ris": both}) | {
-            side: own
-        }
-    return scenario
-
-
-def channels_in(file: ArrayFile, role: str, antennas: int, columns: int) -> np.ndarray:
-    """Return a file's channels as (F, M, columns). A table has one flattened channel a row."""
-
-    def fit(array: np.ndarray) -> np.ndarray:
-        if file.is_table and array.shape[-1] == antennas * columns:
-            array = array.reshape(-1, antennas, columns)
-        return shaped(array, role, F=None, M=antennas, N=columns)
-
-    return fit(file.pick(role, fit)).astype(complex)
-
-
-def _kernel(file: ArrayFile, form: str, order: str, antennas: int, columns: int) -> Fields:
-    size = antennas * columns
-    rows = (
-        np.arange(size).reshape(columns, antennas).T.ravel()
-        if order == "column"
-        else np.arange(size)
-    )
-
-    def dense(array: np.ndarray) -> np.ndarray:
-        return square(array, f"The kernel in {file.path}", "MN", size)[np.ix_(rows, rows)]
-
-    def factor(array: np.ndarray) -> np.ndarray:
-        return shaped(array, f"The factor in {file.path}", MN=size, r=None)[rows]
-
-    if form == "samples":
-        return {form: channels_in(file, form, antennas, columns)}
-    if form not in PAIRS:
-        fit, role = (dense, "kernel") if form == "dense" else (factor, form)
-        return {form: fit(file.pick(role, fit))}
-    pair = {name: array for name in PAIRS[form] if (array := file.get(name)) is not None}
-    if len(pair) < 2:
+def _scenario_model(text: str | None) -> Fields | None:
+    if text is None:
+        return None
+    if re.fullmatch(r"CDL-\w", text, re.IGNORECASE):
+        return {"model": text.upper()}
+    try:
+        inline = not text.lower().endswith(".json")
+        return dict(from_json(text if inline else Path(text).read_text(encoding="utf-8-sig")))
+    except (ValueError, TypeError) as error:
         raise InputError(
-            f"A {form} kernel needs arrays named {' and '.join(PAIRS[form])} in {file.path}."
-        )
-    return {form: pair | ({"ris_bs": dense(pair["ris_bs"])} if form == "hops" else {})}
+            f"--scenario takes CDL-A to CDL-E, a JSON object or a .json file ({error})."
+        ) from None

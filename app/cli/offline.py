@@ -2,21 +2,18 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
-from functools import partial
 
 import numpy as np
 from tqdm import tqdm
 
-from app.cli.inputs import Fields, hardware_fields, hardware_of, prior_fields
+from app.cli.inputs import Fields, Inputs
+from app.cli.layout import Numbering, reordered
+from app.cli.pilots import geometry_of, read_log, read_patterns, read_received
 from app.errors import InputError
-from app.files import ArrayFile, require_writable, write_arrays, write_hex, write_integers
+from app.files import ArrayFile, Files, require_writable, write_arrays, write_hex, write_integers
 from app.schemas.requests import DesignRequest, EstimateRequest, LinkRequest, UpdateRequest
 from app.schemas.wire import require_finite, validated
 from app.services import Service
-from app.services.hardware import HARDWARE_FIELDS
-from app.services.pilots import PATTERN_FIELDS
-from app.services.shapes import shaped
 from app.settings import Settings
 from app.store.sqlite import SqliteStore
 from core.hardware import Hardware
@@ -29,99 +26,97 @@ _LINK = "log"
 def design(options: Namespace) -> None:
     """Write a design, with all that `rispilot estimate` needs where the format has room."""
     service = _service(options)
-    fields = hardware_fields(options, service.limits)
-    hardware = hardware_of(fields, service.limits)
-    _require_exportable(options, hardware)
-    fields |= prior_fields(options, hardware, service.limits)
+    inputs = Inputs(options, Files(service.limits), service.limits)
+    _require_exportable(options, inputs.hardware)
+    fields, outward = inputs.hardware_fields | inputs.prior(), inputs.numbering.outward
     if "kernel" not in fields:
         raise InputError("Give --kernel FILE, or --scenario CDL-A.")
+    inputs.report()
     choices = {
         name: getattr(options, name) for name in ("pilots", "target_nmse_db", "method", "seed")
     }
     reply = service.design(validated(DesignRequest, fields | choices))
-    figures = ("noise_variance", "predicted_nmse_db", "bound_nmse_db", "state_indices")
-    extra = {
-        name: np.asarray(value) for name in figures if (value := getattr(reply, name)) is not None
-    }
-    extra |= _saved_hardware(fields) | _saved_kernel(
-        service.shelf.open(reply.design_id).estimator.kernel()
-    )
-    write_arrays(
-        options.out, {"combiners": reply.combiners, "phase_shifts": reply.phase_shifts}, extra
-    )
-    for path, write in ((options.states_out, write_integers), (options.hex_out, write_hex)):
-        if path is not None and reply.state_indices is not None:
-            write(path, reply.state_indices)
+    figures = ("noise_variance", "predicted_nmse_db", "bound_nmse_db")
+    extra = {name: np.asarray(getattr(reply, name)) for name in figures}
+    kernel = service.shelf.open(reply.design_id).estimator.kernel()
+    extra |= inputs.saved_hardware() | _saved_kernel(kernel, inputs.numbering)
+    if reply.state_indices is not None:
+        extra["state_indices"] = outward(reply.state_indices)
+    patterns = {"combiners": reply.combiners, "phase_shifts": outward(reply.phase_shifts)}
+    write_arrays(options.out, patterns, extra)
     print(
         f"{options.out}: {reply.pilots} pilots by {reply.method}, predicted NMSE "
         f"{reply.predicted_nmse_db:.2f} dB, bound {reply.bound_nmse_db:.2f} dB"
     )
+    if options.states_out is not None:
+        write_integers(options.states_out, extra["state_indices"])
+    if options.hex_out is not None and reply.state_indices is not None:
+        write_hex(options.hex_out, reply.state_indices)
+        order = "column" if inputs.numbering.by_column else "row"
+        print(f"{options.hex_out}: row by row, for arrays of yours in --element-order {order}")
 
 
 def estimate(options: Namespace) -> None:
     """Write the channels of received pilots."""
     service = _service(options)
-    limits = service.limits
-    saved = ArrayFile(options.design, limits)
-    fields, patterns = hardware_fields(options, limits, saved), _patterns(saved)
-    shifts = next(patterns[name] for name in PATTERN_FIELDS[1:] if name in patterns)
-    fields.setdefault("antennas", patterns["combiners"].shape[-1] if "combiners" in patterns else 1)
-    fields.setdefault("elements", shifts.shape[-1])
-    hardware = hardware_of(fields, limits)
-    prior = prior_fields(options, hardware, limits)
+    files = Files(service.limits)
+    saved = files.open(options.design)
+    inputs = Inputs(options, files, service.limits, saved, geometry_of(saved))
+    patterns, prior = read_patterns(inputs, saved), inputs.prior()
     if "kernel" not in prior:
-        prior = _restored_kernel(saved) | prior
-    if (
-        not prior.keys() & {"noise_variance", "snr_db"}
-        and (noise := saved.get("noise_variance")) is not None
-    ):
-        prior["noise_variance"] = float(noise.real.flat[0])
-    for name in ("pilot_indices", "pilot_symbols"):
-        if getattr(options, name) is not None:
-            fields[name] = ArrayFile(getattr(options, name), limits).pick(name)
-    count = (
-        fields["pilot_indices"].size
-        if "pilot_indices" in fields
-        else shifts.size // hardware.elements
-    )
-    fits = partial(shaped, field="received", F=None, Q=count)
-    fields["received"] = ArrayFile(options.received, limits).pick("received", fits)
-    reply = service.estimate(
-        validated(EstimateRequest, fields | patterns | prior | {"estimator": options.estimator})
-    )
+        prior = _restored_kernel(inputs, saved, "direct_kernel" in prior) | prior
+    if not prior.keys() & {"noise_variance", "snr_db"} and "noise_variance" in saved.arrays:
+        prior["noise_variance"] = (
+            saved.take("noise_variance", "noise_variance").real.squeeze().tolist()
+        )
+    pilots = next(iter(patterns.values())).shape[-2]
+    fields = patterns | prior | read_received(inputs, files.open(options.received), pilots)
+    inputs.report()
+    fields |= inputs.hardware_fields | {"estimator": options.estimator}
+    reply = service.estimate(validated(EstimateRequest, fields))
     require_finite(reply.channel)
-    write_arrays(options.out, {"channel": reply.channel}, _saved_hardware(fields))
-    summary = f"{options.out}: channel {' x '.join(map(str, reply.channel.shape))}"
+    channel = inputs.numbering.outward(reply.channel)
+    write_arrays(options.out, {"channel": channel}, inputs.saved_hardware())
+    summary = f"{options.out}: channel {' x '.join(map(str, channel.shape))}"
     if reply.predicted_nmse_db is not None:
         summary += f", predicted NMSE {reply.predicted_nmse_db:.2f} dB, fit {reply.fit:.3g}"
         summary += "" if "kernel" in prior else ", with the kernel learned from these pilots"
     print(summary)
-    for warning in reply.warnings:
-        print(f"rispilot: warning: {warning}", file=sys.stderr)
+    _warn(reply.warnings)
 
 
 def learn(options: Namespace) -> None:
     """Write the kernel that a link would have after a log's frames."""
     service = _service(options)
-    limits = service.limits
-    fields = hardware_fields(options, limits)
-    hardware = hardware_of(fields, limits)
-    settings = fields | prior_fields(options, hardware, limits) | {"window": options.window}
-    service.links.put(_LINK, validated(LinkRequest, settings))
-    log = ArrayFile(options.log, limits)
-    patterns = _patterns(log if options.design is None else ArrayFile(options.design, limits))
-    frames = list(_frames(log, patterns, hardware))
+    files = Files(service.limits)
+    log = files.open(options.log)
+    saved = None if options.design is None else files.open(options.design)
+    inputs = Inputs(options, files, service.limits, saved)
+    settings = inputs.hardware_fields | inputs.prior() | {"window": options.window}
+    # A name after the log's own picks its received pilots, not its patterns.
+    frames = read_log(inputs, log, read_patterns(inputs, saved or files.open(str(log.path))))
+    inputs.report()
     if not any(frame["received"].any() for frame in frames):
         raise InputError(f"received in {log.path} is all zero, so there is nothing to learn.")
+    service.links.put(_LINK, validated(LinkRequest, settings))
+    warnings = []
     for frame in tqdm(frames, unit="frame", disable=None):
-        service.update(validated(UpdateRequest, frame | {"link": _LINK}))
+        warnings += service.update(validated(UpdateRequest, frame | {"link": _LINK})).warnings
     learned = service.link_kernel(_LINK, "base64")
-    extra = _saved_hardware(fields) | {"noise_variance": np.asarray(learned.noise_variance)}
-    write_arrays(options.out, {"kernel": learned.kernel["dense"]}, extra)
+    extra = inputs.saved_hardware() | {"noise_variance": np.asarray(learned.noise_variance)}
+    write_arrays(
+        options.out, {"kernel": _renumbered(learned.kernel["dense"], inputs.numbering)}, extra
+    )
     print(
         f"{options.out}: kernel from {len(frames)} frames, "
         f"noise variance {learned.noise_variance:.4g}"
     )
+    _warn(warnings)
+
+
+def _warn(warnings: list[str]) -> None:
+    for warning in dict.fromkeys(warnings):
+        print(f"rispilot: warning: {warning}", file=sys.stderr)
 
 
 def _service(options: Namespace) -> Service:
@@ -141,73 +136,28 @@ def _require_exportable(options: Namespace, hardware: Hardware) -> None:
             raise InputError("--hex-out needs a surface with two states, as with --phase-bits 1.")
 
 
-def _patterns(file: ArrayFile) -> dict[str, np.ndarray]:
-    found = {name: np.atleast_2d(a) for name in PATTERN_FIELDS if (a := file.get(name)) is not None}
-    if "phase_shifts" in found:
-        found.pop("state_indices", None)
-    elif "state_indices" not in found:
-        raise InputError(
-            f"{file.path} needs an array named phase_shifts or state_indices, and combiners with "
-            f"more than one antenna. It holds: {', '.join(file.arrays) or 'nothing numeric'}."
-        )
-    return found
+def _renumbered(kernel: np.ndarray, numbering: Numbering) -> np.ndarray:
+    return reordered(kernel, numbering.saved_entries(len(kernel)))
 
 
-def _frames(
-    log: ArrayFile, patterns: dict[str, np.ndarray], hardware: Hardware
-) -> Iterator[Fields]:
-    """A log has a `frame` number for each pilot, or received of F x Q with patterns to match."""
-    numbers, received = log.get("frame"), log.get("received")
-    widths = {
-        name: hardware.antennas if name == "combiners" else hardware.elements for name in patterns
-    }
-    if numbers is not None and received is not None:
-        labels = numbers.ravel()
-        columns = {
-            name: shaped(a, name, rows=len(labels), width=widths[name])
-            for name, a in patterns.items()
-        }
-        received = shaped(received, "received", rows=len(labels), subcarriers=None)
-        for rows in np.split(np.arange(len(labels)), np.flatnonzero(labels[1:] != labels[:-1]) + 1):
-            yield {name: column[rows] for name, column in columns.items()} | {
-                "received": received[rows].T
-            }
-        return
-    pilots = next(a.shape[-2] for name, a in patterns.items() if name != "combiners")
-    fit = partial(shaped, field="received", F=None, Q=pilots)
-    received = fit(log.pick("received", fit) if received is None else received)
-    stacks = {}
-    for name, array in patterns.items():
-        shared = array.size == pilots * widths[name]
-        stack = shaped(array, name, F=1 if shared else len(received), Q=pilots, width=widths[name])
-        stacks[name] = np.broadcast_to(stack, (len(received), *stack.shape[1:]))
-    for index, values in enumerate(received):
-        yield {name: stack[index] for name, stack in stacks.items()} | {"received": values}
-
-
-def _saved_hardware(fields: Fields) -> dict[str, np.ndarray]:
-    return {name: np.asarray(fields[name]) for name in HARDWARE_FIELDS if name in fields}
-
-
-def _saved_kernel(kernel: Kernel) -> dict[str, np.ndarray]:
+def _saved_kernel(kernel: Kernel, numbering: Numbering) -> dict[str, np.ndarray]:
     if isinstance(kernel, JoinedKernel):
-        return _saved_kernel(kernel.left) | {"direct_kernel": kernel.right.dense()}
+        return _saved_kernel(kernel.left, numbering) | {"direct_kernel": kernel.right.dense()}
     if isinstance(kernel, FactorKernel):
-        return {"factor": kernel.factor}
+        return {"factor": kernel.factor[numbering.saved_entries(kernel.size)]}
     if not isinstance(kernel, KroneckerKernel) or kernel.size <= SMALL_SIZE:
-        return {"kernel": kernel.dense()}
-    # A large scenario would fill the file, and is given again with --scenario.
-    return {"bs": kernel.bs[0], "ris": kernel.ris[0]} if len(kernel.bs) == 1 else {}
+        return {"kernel": _renumbered(kernel.dense(), numbering)}
+    if len(kernel.bs) > 1:
+        return {}  # A large scenario would fill the file, and is given again with --scenario.
+    return {"bs": kernel.bs[0], "ris": numbering.outward(numbering.outward(kernel.ris[0]).T).T}
 
 
-def _restored_kernel(saved: ArrayFile) -> Fields:
-    kernel, factor, bs, ris, direct = map(
-        saved.get, ("kernel", "factor", "bs", "ris", "direct_kernel")
-    )
-    forms = {
-        "dense": kernel,
-        "factor": factor,
-        "kronecker": None if bs is None else {"bs": bs, "ris": ris},
-    }
-    found = {name: value for name, value in forms.items() if value is not None}
-    return {"kernel": found, "direct_kernel": direct} if found else {}
+def _restored_kernel(inputs: Inputs, saved: ArrayFile, direct_given: bool) -> Fields:
+    whole = inputs.files.open(str(saved.path))
+    forms = {"kernel": "dense", "factor": "factor", "bs": "kronecker"}
+    form = next((form for name, form in forms.items() if name in saved.arrays), None)
+    if form is None:
+        return {}
+    direct = whole.get("direct_kernel")
+    kernel = inputs.kernel(whole, form, direct_given or direct is not None)
+    return {"kernel": kernel, "direct_kernel": direct}

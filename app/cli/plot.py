@@ -2,16 +2,18 @@
 
 import math
 from argparse import Namespace
-from functools import partial
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
-from app.cli.inputs import channels_in, hardware_fields, hardware_of
+from app.cli.inputs import Inputs
+from app.cli.pilots import geometry_of, read_patterns
 from app.errors import InputError
-from app.files import ArrayFile, require_writable
-from app.services.shapes import shaped, square
+from app.files import ArrayFile, Files, require_writable
+from app.schemas.requests import PatternSpec
+from app.schemas.wire import validated
+from app.services.pilots import surface_patterns
 from app.settings import Settings
 from core.angular import angular_grid
 from core.arrays import power
@@ -27,22 +29,26 @@ def plot(options: Namespace) -> None:
     """Draw one file's content."""
     require_writable(options.out, (".png", ".pdf", ".svg"))
     limits = Settings.from_environment().limits
-    file = ArrayFile(options.file, limits)
-    fields = {"antennas": 1} if options.what == "patterns" else {}
-    hardware = hardware_of(fields | hardware_fields(options, limits, file), limits)
+    files = Files(limits)
+    file = files.open(options.file)
+    inputs = Inputs(
+        options, files, limits, file, geometry_of(file) if options.what == "patterns" else None
+    )
     if options.what == "patterns":
-        figure = _patterns(file, hardware)
+        figure = _patterns(file, inputs)
     elif options.what == "kernel":
-        figure = _kernel(file, hardware)
+        figure = _kernel(file, inputs)
     else:
-        figure = _estimate(file, hardware, options.frame)
+        figure = _estimate(file, inputs, options.frame)
+    inputs.report()
     figure.savefig(options.out, dpi=130)
     print(options.out)
 
 
-def _patterns(file: ArrayFile, hardware: Hardware) -> Figure:
-    fit = partial(shaped, field="phase_shifts", Q=None, N=hardware.elements)
-    shifts = fit(file.pick("phase_shifts", fit))
+def _patterns(file: ArrayFile, inputs: Inputs) -> Figure:
+    hardware, patterns = inputs.hardware, read_patterns(inputs, file)
+    spec = validated(PatternSpec, patterns | {"combiners": None})
+    shifts = surface_patterns(spec, hardware)
     shown = shifts[:_MOST_PATTERNS]
     across = min(len(shown), 8)
     down = math.ceil(len(shown) / across)
@@ -60,12 +66,10 @@ def _patterns(file: ArrayFile, hardware: Hardware) -> Figure:
     return figure
 
 
-def _kernel(file: ArrayFile, hardware: Hardware) -> Figure:
-    columns = hardware.elements if "direct_kernel" in file.arrays else hardware.columns
-    fit = partial(square, field="kernel", name="MN", size=hardware.antennas * columns)
-    whole = checked_dense(
-        fit(file.pick("kernel", fit)), hardware.antennas, "kernel", columns > hardware.elements
-    )
+def _kernel(file: ArrayFile, inputs: Inputs) -> Figure:
+    hardware, apart = inputs.hardware, "direct_kernel" in file.arrays
+    matrix = inputs.kernel(file, "dense", apart)["dense"]
+    whole = checked_dense(matrix, hardware.antennas, "kernel", hardware.direct_path and not apart)
     kernel = whole.restrict(slice(hardware.elements))
     values = kernel.eigenvalues(kernel.size)
     figure = Figure((11, 4.2), layout="constrained")
@@ -78,8 +82,9 @@ def _kernel(file: ArrayFile, hardware: Hardware) -> Figure:
     return figure
 
 
-def _estimate(file: ArrayFile, hardware: Hardware, frame: int) -> Figure:
-    channels = channels_in(file, "channel", hardware.antennas, hardware.columns)
+def _estimate(file: ArrayFile, inputs: Inputs, frame: int) -> Figure:
+    hardware = inputs.hardware
+    channels = inputs.channels(file, "channel", hardware.columns)
     if not 0 <= frame < len(channels):
         raise InputError(f"--frame must lie between 0 and {len(channels) - 1}.")
     channel = channels[frame, :, : hardware.elements]

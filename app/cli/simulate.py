@@ -11,9 +11,9 @@ import numpy as np
 from tqdm import tqdm
 
 from app.cli import report
-from app.cli.inputs import channels_in, hardware_fields, hardware_of, scenario_fields
+from app.cli.inputs import Inputs
 from app.errors import InputError
-from app.files import ArrayFile
+from app.files import Files
 from app.schemas.kernels import ScenarioSpec
 from app.schemas.wire import validated
 from app.services import budget
@@ -99,16 +99,23 @@ def _require_sane(options: Namespace, plan: _Plan, limits: Limits) -> None:
 
 
 def _experiment(options: Namespace, plan: _Plan, limits: Limits, learns: bool) -> Experiment:
-    hardware = hardware_of(
-        {"antennas": 4, "elements": [8, 8]} | hardware_fields(options, limits), limits
+    inputs = Inputs(options, Files(limits), limits, assumed={"antennas": 4, "elements": [8, 8]})
+    hardware, rng, scenario = (
+        inputs.hardware,
+        np.random.default_rng(options.seed),
+        inputs.scenario(),
     )
-    rng, scenario = np.random.default_rng(options.seed), scenario_fields(options, limits)
     if learns or options.channels is not None:
         require_learnable(hardware, limits, "elements")
     if options.channels is not None:
         if scenario is not None:
             raise InputError("Give --channels or a scenario, not both.")
-        return _replay(ArrayFile(options.channels, limits), hardware, plan, options.seed)
+        channels = inputs.channels(
+            inputs.files.open(options.channels), "channels", hardware.columns
+        )
+        inputs.report()
+        return _replay(channels, hardware, plan, options.seed)
+    inputs.report()
     if hardware.direct_path:
         raise InputError(
             "A scenario has no direct path. Replay channels that have one with --channels."
@@ -125,16 +132,15 @@ def _experiment(options: Namespace, plan: _Plan, limits: Limits, learns: bool) -
     )
 
 
-def _replay(file: ArrayFile, hardware: Hardware, plan: _Plan, seed: int) -> Experiment:
+def _replay(channels: np.ndarray, hardware: Hardware, plan: _Plan, seed: int) -> Experiment:
     """One random half gives the known kernel and the training; the other half is scored."""
-    channels = channels_in(file, "channels", hardware.antennas, hardware.columns)
     channels = np.random.default_rng(seed).permutation(
         channels[channels[..., : hardware.elements].any(axis=(1, 2))]
     )
     known, trials = np.array_split(channels, 2)
     problem = learn_batch(LinkModel(hardware), ChannelFrame(known)) if len(trials) > 1 else None
     if problem is None:
-        raise InputError(f"{file.path} needs at least 4 channels that are not all zero.")
+        raise InputError("--channels needs at least 4 channels that are not all zero.")
     return Experiment(
         hardware, problem.kernel, known[: plan.training_frames], trials[: plan.trials], seed
     )

@@ -1,130 +1,211 @@
-"""Tables of complex numbers, as MATLAB, NumPy, pandas and spreadsheets write them."""
+"""Tables of complex numbers, as MATLAB, NumPy, pandas, instruments and spreadsheets write them."""
 
 import csv
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from app.errors import InputError
+from app.files import cells
+from app.files.contents import UNNAMED, Contents
 
-_COLUMN_NAME = re.compile(r"(\w+?)(?:\[(\d+)\])?")
-_PART_NAMES = (["re", "im"], ["real", "imag"], ["real", "imaginary"], ["i", "q"])
-_NUMBER_START = re.compile(r"\(?[-+\N{MINUS SIGN}]?[.,]?\d")
-_SPELLINGS = str.maketrans(
-    {"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": "", " ": "", "*": "", ",": "."}
-)
-UNNAMED = "table"
+# Names of what data are listed against or annotated with, and never of the data.
+AXES = {"frame", "pilot", "subcarrier", "sample", "index", "idx", "note", "comment"}
+AXES |= {"t", "time", "timestamp", "date", "f", "freq", "frequency"}
 
-_Row = tuple[int, list[str]]
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|[%!]|//|sep=|BEGIN\b|END\b")
+_INDEXED = re.compile(r"(.*?)[_. ]?[\[(]?(\d+)[\])]?")
+_TELLING = re.compile(r"(\w*_)?(re|real|i)|[a-z_]+[\[(]?[01][\])]?|received")
+_UNIT = re.compile(r" *[\[(](?!\d+[\])])[^\[\]()]*[\])]$")
 
 
-def read_table(path: Path) -> dict[str, np.ndarray]:
-    """Return the table whole, or as named arrays if its header reads `name[0], name[1], ...`."""
+class _Row(NamedTuple):
+    line: int
+    text: str
+    cells: list[str]
+    comment: bool
+
+
+def read_table(path: Path) -> Contents:
+    """Return the table whole, or as the arrays that its header names."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from None
-    rows = _rows(text)
-    start = next((i for i, (_, cells) in enumerate(rows) if not _is_heading(cells)), len(rows))
-    if start + 1 < len(rows) and _counts_columns(rows[start][1], rows[start + 1][1]):
-        start += 1
-    if start == len(rows):
+    headings, body = _split(_rows(cells.without_pairs(text)))
+    if not body:
         raise InputError(f"{path} holds no numbers.")
-    body = rows[start:]
-    width = len(body[0][1])
-    for line, cells in body:
-        if len(cells) != width:
-            raise InputError(
-                f"{path}, line {line}: {len(cells)} values where the first row has {width}."
-            )
-    # A title may stand above the names, and units below them.
-    headings = [[cell.lower().replace(" ", "_") for cell in cells] for _, cells in rows[:start]]
-    header = next((names for names in headings if len(names) == width), None)
-    header = next((names for names in headings if len(names) == width and _is_known(names)), header)
-    if header is None:
-        return {UNNAMED: np.array([_numbers(path, row, range(width)) for row in body])}
-    # Under a header, a column with no number in it is a note.
-    kept = [k for k in range(width) if any(_is_number(cells[k]) for _, cells in body)]
-    names, values = [header[k] for k in kept], np.array([_numbers(path, row, kept) for row in body])
-    if not names[0] and (values[:, 0] == values[0, 0] + np.arange(len(values))).all():
-        names, values = names[1:], values[:, 1:]  # The row labels that pandas adds.
-    for parts in _PART_NAMES:
-        if sorted(names) == sorted(parts):
-            real, imag = (values[:, names.index(part)] for part in parts)
-            return {UNNAMED: real + 1j * imag}
-    return _by_name(names, values)
-
-
-def _is_known(names: list[str]) -> bool:
-    return any(name.endswith("[0]") for name in names) or any(
-        set(p) <= set(names) for p in _PART_NAMES
-    )
-
-
-def _is_number(cell: str) -> bool:
-    return bool(_NUMBER_START.match(cell)) or cell.lower() in ("nan", "inf", "-inf")
+    header = _header(headings, max(len(row.cells) for row in body))
+    contents = _unnamed(path, body) if header is None else _named(header, body)
+    contents.skipped += [
+        f"line {row.line} ({_shortened(row.text)})"
+        for row in headings
+        if not row.comment and (row is not header or len(row.cells) == 1)
+    ]
+    return contents
 
 
 def _rows(text: str) -> list[_Row]:
-    lines = [(n, line.strip(" ")) for n, line in enumerate(text.splitlines(), 1)]
-    lines = [
-        (n, line) for n, line in lines if line.strip() and not line.startswith(("# ", "%", "sep="))
-    ]
+    lines = [(n, line.strip(" ")) for n, line in enumerate(text.splitlines(), 1) if line.strip()]
     # Commas may be decimal marks, so a rarer separator goes first.
-    sample = "".join(line for _, line in lines if _NUMBER_START.match(line.lstrip("\"'\t")))
+    sample = "".join(
+        line for _, line in lines[-50:] if cells.starts_as_number(line.lstrip("\"'\t"))
+    )
+    sample = sample or "".join(line for _, line in lines[-50:])
     separator = next((mark for mark in ";\t|," if mark in sample), ",")
     if separator not in sample and not re.search(r"[-+] ", sample):
         separator = " "
-    reader = csv.reader((line for _, line in lines), delimiter=separator, skipinitialspace=True)
-    rows = [
-        (n, [cell.strip() for cell in cells]) for (n, _), cells in zip(lines, reader, strict=False)
-    ]
-    for _, cells in rows:
-        while cells and not cells[-1]:
-            cells.pop()
-    return [row for row in rows if row[1]]
+    comments = [bool(_COMMENT.match(line)) for _, line in lines]
+    bare = (
+        line.lstrip("#%!/ ").replace('"', "") if comment else line
+        for (_, line), comment in zip(lines, comments, strict=True)
+    )
+    reader, rows, done = csv.reader(bare, delimiter=separator, skipinitialspace=True), [], 0
+    for found in reader:
+        found = [cell.strip() for cell in found]
+        while found and not found[-1]:
+            found.pop()
+        if found:
+            rows.append(_Row(*lines[done], found, comments[done]))
+        done = reader.line_num
+    return rows
 
 
-def _is_heading(cells: list[str]) -> bool:
-    if not cells[0] and cells[1:] == [str(n) for n in range(len(cells) - 1)]:
-        return True
-    return not any(map(_is_number, cells))
+def _split(rows: list[_Row]) -> tuple[list[_Row], list[_Row]]:
+    """Return the titles, comments and headers at the top, and the rows of data under them."""
+    start = next((k for k, row in enumerate(rows) if _is_data(row)), len(rows))
+    # A title such as `Run,3` holds a number too, but a header follows it.
+    for place in range(start, len(rows) - 1):
+        if _is_data(rows[place]) and cells.number(rows[place].cells[0]) is not None:
+            break
+        row, below = rows[place : place + 2]
+        if not _is_data(row) and _is_data(below) and len(row.cells) >= len(below.cells):
+            start = place + 1
+            break
+    body = [row for row in rows[start:] if not row.comment]
+    named = body and _header([row for row in rows[:start] if not row.comment], len(body[0].cells))
+    if (
+        len(body) > 1
+        and not (named and _is_known(named))
+        and _numbers_the_columns(body[0].cells, body[1:])
+    ):
+        return [*rows[:start], body[0]], body[1:]
+    return rows[:start], body
 
 
-def _counts_columns(first: list[str], second: list[str]) -> bool:
-    """Whether `first` is the 0, 1, 2, ... that pandas puts over columns of other numbers."""
-    return first == [str(n) for n in range(len(first))] and not all(map(str.isdecimal, second))
+def _is_data(row: _Row) -> bool:
+    if row.comment:
+        return False
+    # A bare i or -j is a number, unless it stands among names.
+    return any(map(cells.starts_as_number, row.cells)) or all(
+        cell.islower() and cells.number(cell) is not None for cell in row.cells
+    )
 
 
-def _numbers(path: Path, row: _Row, columns: Iterable[int]) -> list[complex]:
-    line, cells = row
-    numbers = []
-    for column in columns:
-        spelled = re.sub(r"[iI](\)?)$", r"j\1", cells[column].translate(_SPELLINGS)).replace(
-            "+-", "-"
+def _numbers_the_columns(first: list[str], rest: list[_Row]) -> bool:
+    """Whether `first` is a 0, 1, 2, ... or 1, 2, 3, ... that cannot be a row like the `rest`."""
+    count = first if first[0] else first[1:]
+    if not any(count == [str(k + start) for k in range(len(count))] for start in (0, 1)):
+        return False
+    below = [cell for row in rest for cell in row.cells]
+    whole = [abs(int(cell)) for cell in below if cell.removeprefix("-").isdecimal()]
+    if not first[0]:
+        return True  # pandas leaves the corner over its row labels empty.
+    if len(count) == 1:
+        return (
+            count == ["0"] and all(cell.endswith(("j", "j)")) for cell in below) and "(" in below[0]
         )
-        try:
-            # NumPy brackets only complex numbers, and a spreadsheet's (1.5) may mean -1.5.
-            numbers.append(complex(spelled) if "j" in spelled.lower() else float(spelled))
-        except ValueError:
+    if len(whole) == len(below):
+        return int(count[-1]) > max(whole) + 1
+    return len(count) > 2 or not whole
+
+
+def _header(headings: list[_Row], width: int) -> _Row | None:
+    """A title may stand above the names, and units below them."""
+    wide = [row for row in headings if len(row.cells) >= width]
+    wide = [row for row in wide if not row.comment] or [row for row in wide if row is headings[-1]]
+    exact = [row for row in wide if len(row.cells) == width] or wide
+    return max(exact, key=lambda row: (_is_known(row), len(set(row.cells))), default=None)
+
+
+def _is_known(row: _Row) -> bool:
+    """Whether a row holds a name that only a header would."""
+    names = [_UNIT.sub("", cell.lower()) for cell in row.cells]
+    return len(names) > 1 and any(name in AXES or _TELLING.fullmatch(name) for name in names)
+
+
+def _unnamed(path: Path, body: list[_Row]) -> Contents:
+    width = len(body[0].cells)
+    columns = [_column(body, place) for place in range(width)]
+    for row in body:
+        if len(row.cells) != width:
             raise InputError(
-                f"{path}, line {line}, column {column + 1}: {cells[column][:40]!r} "
-                "is not a number. Write each as -1.5, 1+2i or (1+2j)."
-            ) from None
-    return numbers
+                f"{path}, line {row.line}: {len(row.cells)} values where the first row has "
+                f"{width}, in {_shortened(row.text)}. {cells.FORMS}."
+            )
+    if fault := next((fault for _, fault in columns if fault), None):
+        raise InputError(f"{path}, {fault}.")
+    return Contents({UNNAMED: np.hstack([values for values, _ in columns])})
 
 
-def _by_name(header: list[str], values: np.ndarray) -> dict[str, np.ndarray]:
-    matches = [found for name in header if (found := _COLUMN_NAME.fullmatch(name))]
-    if len(matches) < len(header) or not any(found[2] for found in matches):
-        return {UNNAMED: values}
-    columns = defaultdict(list)
-    for place, found in enumerate(matches):
-        columns[found[1]].append((int(found[2] or 0), place))
-    return {name: values[:, [place for _, place in sorted(own)]] for name, own in columns.items()}
+def _named(header: _Row, body: list[_Row]) -> Contents:
+    names = [_UNIT.sub("", cell.lower()).replace(" ", "_") for cell in header.cells]
+    names[0] = names[0] or "index"  # The row labels that pandas adds.
+    repeats, seen, contents = Counter(names), Counter[str](), Contents()
+    for place, name in enumerate(names):
+        seen[name] += 1
+        name = f"{name}[{seen[name]}]" if repeats[name] > 1 or not name else name
+        contents.arrays[name], fault = _column(body, place)
+        if fault:
+            contents.faults[name] = fault
+    columns = list(contents.arrays)
+    contents.join_parts()
+    _group(contents)
+    contents.join_parts()
+    # A column with no number in it is a note.
+    contents.notes = {name for name in columns if _is_text(contents, name)}
+    data = [name for name in contents.candidates if name not in AXES]
+    if len(data) > 1 and not contents.parts:
+        contents.combine(UNNAMED, np.hstack([contents.arrays[name] for name in data]), data)
+    return contents
+
+
+def _is_text(contents: Contents, name: str) -> bool:
+    return name in contents.faults and bool(np.isnan(contents.arrays[name]).all())
+
+
+def _group(contents: Contents) -> None:
+    """Make one array of columns such as `y[0], y[1]` or `y_1, y_2`."""
+    groups = defaultdict(list)
+    for name in contents.candidates:
+        if found := _INDEXED.fullmatch(name):
+            groups[found[1] or UNNAMED].append((int(found[2]), name))
+    for name, members in groups.items():
+        parts = [part for _, part in sorted(members)]
+        if name not in contents.arrays:
+            contents.combine(name, np.hstack([contents.arrays[part] for part in parts]), parts)
+
+
+def _column(body: list[_Row], place: int) -> tuple[np.ndarray, str | None]:
+    """Return a column, (rows, 1), with NaN for what is no number, and the first such fault."""
+    found = [row.cells[place] if place < len(row.cells) else "" for row in body]
+    values = list(map(cells.number, found))
+    column = np.array([np.nan if value is None else value for value in values], complex)[:, None]
+    if None not in values:
+        return column, None
+    row, cell = body[values.index(None)], found[values.index(None)]
+    where = f"line {row.line}, column {place + 1}"
+    if not cell:
+        return column, f"{where} is empty"
+    within = f", in {_shortened(row.text)}" if len(row.cells) > 1 else ""
+    return column, f"{where}: {cell[:80]!r} is not a number{within}. {cells.FORMS}"
+
+
+def _shortened(text: str) -> str:
+    return repr(text if len(text) <= 60 else f"{text[:57]}...")
 
 
 def write_table(path: Path, arrays: dict[str, np.ndarray]) -> None:

@@ -20,8 +20,8 @@ def has_patterns(request: PatternSpec) -> bool:
     return any(getattr(request, field) is not None for field in PATTERN_FIELDS)
 
 
-def read_patterns(request: PatternSpec, hardware: Hardware, limits: Limits) -> Patterns:
-    """Return the caller's patterns as given."""
+def surface_patterns(request: PatternSpec, hardware: Hardware) -> np.ndarray:
+    """Return the caller's phase shifts, (Q, N), which may come as the numbers of states."""
     states = hardware.ris_states
     if request.phase_shifts is not None and request.state_indices is not None:
         raise InputError("Give phase_shifts or state_indices, not both.", "state_indices")
@@ -41,6 +41,12 @@ def read_patterns(request: PatternSpec, hardware: Hardware, limits: Limits) -> P
     else:
         indices = shaped(request.state_indices, "state_indices", Q=None, N=hardware.elements)
         shifts = states[integers(indices, "state_indices", len(states))]
+    return in_range(shifts, "phase_shifts")
+
+
+def read_patterns(request: PatternSpec, hardware: Hardware, limits: Limits) -> Patterns:
+    """Return the caller's patterns as given."""
+    shifts = surface_patterns(request, hardware)
     limits.require("pilots", len(shifts), "pilots", "phase_shifts")
     if request.combiners is not None:
         combiners = shaped(request.combiners, "combiners", Q=len(shifts), M=hardware.antennas)
@@ -52,7 +58,7 @@ def read_patterns(request: PatternSpec, hardware: Hardware, limits: Limits) -> P
     if hardware.combiner_states is not None and hardware.antennas > 1:
         # A combiner may come at any scale.
         require_near(combiners / np.abs(combiners).max(), hardware.combiner_states, "combiners")
-    return Patterns(combiners, in_range(shifts, "phase_shifts"))
+    return Patterns(combiners, shifts)
 
 
 def state_indices(patterns: Patterns, hardware: Hardware) -> Integers | None:

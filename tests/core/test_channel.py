@@ -83,3 +83,9 @@ def test_draws_are_products_and_so_not_gaussian(rng):
 def test_no_angular_spread_leaves_one_plane_wave():
     arrays, hop = plain_scenario(2, (3, 3)), Hop("CDL-B", angular_scale=0)
     assert Scenario(arrays.bs, arrays.ris, hop, hop).kernel.eigenvalues(1)[0] == pytest.approx(18)
+
+
+def test_a_ray_from_below_180_degrees_and_from_above_reaches_the_top_right_first():
+    ris = PlanarArray("patch", (2, 2), 0.25, False, False)
+    fan = Fan(np.radians([150.0]), np.radians([60.0]))
+    assert np.angle(ris.responses(fan)).reshape(2, 2).argmax() == 1

@@ -9,7 +9,7 @@ from matplotlib.image import imread
 from scipy.io import savemat
 
 from app.cli import main
-from app.files import ArrayFile, write_arrays
+from app.files import Files, write_arrays
 from app.settings import Limits
 from core.simulation import SCHEMES
 from tests.support.cases import (
@@ -35,7 +35,7 @@ def run(line):
 
 
 def load(path):
-    return SimpleNamespace(**ArrayFile(path, Limits()).arrays)
+    return SimpleNamespace(**Files(Limits()).open(path).arrays)
 
 
 @pytest.mark.parametrize("suffix", ["npz", "mat", "npy", "csv"])

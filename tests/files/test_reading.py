@@ -1,3 +1,4 @@
+import struct
 import zipfile
 
 import h5py
@@ -6,7 +7,7 @@ import pytest
 from scipy import io, sparse
 
 from app.errors import InputError, TooLargeError
-from app.files import ArrayFile, read_s_parameters, write_arrays, write_hex
+from app.files import Files, read_s_parameters, write_arrays, write_hex
 from app.settings import Limits
 from tests.support.cases import SHARED, normal
 
@@ -14,7 +15,7 @@ MATRIX = np.array([[1 + 2j, -0.5], [3e-15j, 4 - 1j]])
 
 
 def read(source, limits=None):
-    return ArrayFile(str(source), limits or Limits()).pick("kernel")
+    return Files(limits or Limits()).open(str(source)).pick("kernel")
 
 
 @pytest.mark.parametrize(
@@ -28,6 +29,13 @@ def read(source, limits=None):
         "# a comment\n1+2i;-0,5\n3e-15i;4-1i\n",
         "1+2i\t-0.5\n3e-15i\t4\N{MINUS SIGN}1i",
         ",0,1\n0,(1+2j),(-0.5+0j)\n1,3e-15j,(4-1j)\n",
+        "1,2\n1+2i,-0.5\n3e-15i,4-1i\n",
+        "Var1,Var2\n1+2i,-0.5\n3e-15i,4-1i\n",
+        "Run,7\nk_1,k_2\n1+2i,-0.5\n3e-15i,4-i\n",
+        "(1,2),(-0.5,0)\n(0,3e-15),(4,-1)\n",
+        "1 + 2im\t-0.5 + 0.0im\n0.0 + 3.0e-15im\t4 - 1im\n",
+        "re,im,re,im\n1,2,-0.5,0\n0,3e-15,4,-1\n",
+        "time,k0_re,k0_im,k1_re,k1_im\n10:00,1,2,-0.5,0\n10:01,0,3e-15,4,-1\n",
         "0,1\n(1+2j),(-0.5+0j)\n3e-15j,(4-1j)\n",
     ],
 )
@@ -36,9 +44,71 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert np.array_equal(read(path), MATRIX)
 
 
-def test_columns_of_real_and_imaginary_parts(tmp_path):
-    (path := tmp_path / "y.csv").write_text("Q,I,Note\nV,V,text\n2,1,first\n-4,3,last\n")
-    assert read(path).tolist() == [1 + 2j, 3 - 4j]
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Q,I,Note\nV,V,text\n2,1,first\n-4,3,\n",
+        "# re,im\n1,2\n3,-4\n",
+        "% Real Imag\n1 2\n3 -4\n",
+        "t (s),y_re (V),y_im (V)\n0,1,2\n0.1,3,-4\n",
+        "rx,rx_imag,comment\n1,2,7\n3,-4,door open\n",
+        "!Instrument, serial 12\nBEGIN CH1\nFreq(Hz),Re(S21),Im(S21)\n1e9,1,2\n2e9,3,-4\nEND\n",
+        "0\n(1+2j)\n(3-4j)\n",
+    ],
+)
+def test_columns_of_real_and_imaginary_parts(tmp_path, text):
+    (path := tmp_path / "y.txt").write_text(text)
+    assert read(path).ravel().tolist() == [1 + 2j, 3 - 4j]
+
+
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("0\n0.5\n-0.5\n", [[0], [0.5], [-0.5]]),
+        ("j\n-1\n-j\n", [[1j], [-1], [-1j]]),
+        ("0,1,2,3\n0,1,2,3\n", [[0, 1, 2, 3]] * 2),
+        ("0,1,2,3\n1,0,0,1\n", [[1, 0, 0, 1]]),
+        ("1,2\n2,5.5\n", [[1, 2], [2, 5.5]]),
+    ],
+)
+def test_a_first_row_is_a_header_only_if_it_cannot_be_data(tmp_path, text, rows):
+    (path := tmp_path / "s.csv").write_text(text)
+    assert read(path).tolist() == rows
+
+
+@pytest.mark.parametrize("names", [("y_real", "y_imag"), ("yRe", "yIm"), ("I", "Q"), ("y", "y_im")])
+def test_arrays_of_real_and_imaginary_parts_are_joined(tmp_path, names):
+    np.savez(
+        path := tmp_path / "y.npz", **dict(zip(names, (MATRIX.real, MATRIX.imag), strict=True))
+    )
+    assert np.array_equal(read(path), MATRIX)
+    np.savez(path, y_re=MATRIX.real, y_im=MATRIX.imag[0])
+    with pytest.raises(InputError, match="one shape"):
+        read(path)
+
+
+def test_the_account_says_what_was_taken_and_what_was_not(tmp_path):
+    io.savemat(path := tmp_path / "k.mat", {"lab": {"K": MATRIX, "who": "me"}, "t": [1, 2]})
+    files = Files(Limits())
+    assert np.array_equal(files.open(str(path)).pick("kernel"), MATRIX)
+    assert list(files.account()) == [
+        f"{path}: took lab.K (2 x 2) as kernel (2 x 2); not used: t, lab.who"
+    ]
+
+
+def test_matlab_objects_beside_an_array_are_passed_over(tmp_path):
+    def element(kind, data):
+        return struct.pack("<II", kind, len(data)) + data.ljust(-(-len(data) // 8) * 8, b"\0")
+
+    def string(name):
+        inner = element(6, struct.pack("<II", 13, 0)) + element(5, struct.pack("<ii", 1, 1))
+        inner += element(1, b"") + element(6, bytes(4))
+        texts = b"".join(element(1, text) for text in (name, b"MCOS", b"string"))
+        return element(14, element(6, struct.pack("<II", 17, 0)) + texts + element(14, inner))
+
+    io.savemat(path := tmp_path / "k.mat", {"K": MATRIX})
+    path.write_bytes(path.read_bytes() + string(b"site") + string(b"user"))
+    assert np.array_equal(read(path), MATRIX)
 
 
 @pytest.mark.parametrize(
@@ -53,7 +123,12 @@ def test_columns_of_real_and_imaginary_parts(tmp_path):
         ("k.npy", b"rubbish", "cannot be read"),
         ("k.npz", b"rubbish", "cannot be read"),
         ("k.mat", b"# Created by Octave" + b" " * 200, "save with -v7"),
-        ("k.txt", b"1", "must end in"),
+        ("k.xlsx", b"1", "must end in"),
+        ("k.csv", b"re,im\n1,\n2,\n", "line 2, column 2 is empty"),
+        ("k.csv", b"1,5+2,5i\n", r"in '1,5\+2,5i'. Write each as"),
+        ("k.csv", b"1;2 3\n", "'2 3' is not a number"),
+        ("k.csv", b"1,2\n#N/A,4\n", "'#N/A' is not a number"),
+        ("k.csv", b"frame,received[0]\n1,2\n", "no arrays that fit"),
     ],
 )
 def test_a_bad_file_names_its_fault(tmp_path, name, content, message):
@@ -69,7 +144,9 @@ def test_what_is_written_reads_back_exactly(tmp_path, rng, suffix):
         tmp_path / f"d{suffix}",
     )
     write_arrays(path, arrays, {})
-    np.testing.assert_equal(ArrayFile(str(path), Limits()).arrays, arrays)
+    np.testing.assert_equal(
+        {name: Files(Limits()).open(str(path)).get(name) for name in arrays}, arrays
+    )
     write_arrays(path, {"kernel": MATRIX}, {})
     assert np.array_equal(read(path), MATRIX)
     assert list(tmp_path.iterdir()) == [path]
@@ -81,13 +158,15 @@ def test_mat_7_3_gives_the_same_array_as_version_5(tmp_path, rng):
         tmp_path / "old.mat", {"h": array, "note": "text", "cells": np.array([1, "a"], object)}
     )
     with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
-        file["h"] = np.ascontiguousarray(array.T).view([("real", float), ("imag", float)])
+        file["run/h"] = np.ascontiguousarray(array.T).view([("real", float), ("imag", float)])
+        file["run"].attrs["MATLAB_class"] = np.bytes_("struct")
         file["note"] = np.array([116], np.uint16)
         file["note"].attrs["MATLAB_class"] = np.bytes_("char")
     with (tmp_path / "new.mat").open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
     assert np.array_equal(read(tmp_path / "old.mat"), array)
     assert np.array_equal(read(tmp_path / "new.mat"), array)
+    assert np.array_equal(read(tmp_path / "new.mat:run.h"), array)
 
 
 def test_several_arrays_are_listed_and_one_can_be_picked(tmp_path):
@@ -107,8 +186,10 @@ def test_pickles_and_bombs_are_refused(tmp_path):
             read(tmp_path / name)
     with zipfile.ZipFile(tmp_path / "bomb.npz", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("a.npy", bytes(10**7))
-    with pytest.raises(TooLargeError):
-        read(tmp_path / "bomb.npz", Limits(memory_bytes=10**6))
+    io.savemat(tmp_path / "bomb.mat", {"s": {"text": "x" * 10**7}}, do_compression=True)
+    for name in ("bomb.npz", "bomb.mat"):
+        with pytest.raises(TooLargeError):
+            read(tmp_path / name, Limits(memory_bytes=10**6))
 
 
 def test_touchstone_is_read_at_a_frequency(tmp_path):
@@ -121,14 +202,24 @@ def test_touchstone_is_read_at_a_frequency(tmp_path):
             read_s_parameters(path, frequency)
 
 
+def test_touchstone_in_latin_1_and_in_other_parameters(tmp_path):
+    # One port of 150 ohms, written relative to 50, reflects a half.
+    (path := tmp_path / "port.s1p").write_bytes(
+        "! 20 \N{DEGREE SIGN}C\n# GHz Z RI R 50\n1 3 0\n".encode("latin-1")
+    )
+    assert read_s_parameters(path, None).item() == pytest.approx(0.5)
+    path.write_text("# GHz Y RI R 50\n1 0.33333 0\n")
+    with pytest.raises(InputError, match="Y-parameters"):
+        read_s_parameters(path, None)
+
+
 def test_hex_lines_put_the_top_left_element_in_the_highest_bit(tmp_path):
-    states = np.zeros((2, 256), np.int64)
-    states[0, 0] = states[1, 17] = states[1, 255] = 1
-    write_hex(tmp_path / "lines", states)
-    assert (tmp_path / "lines").read_text().split() == [
-        "!0x8" + "0" * 63,
-        "!0x00004" + "0" * 58 + "1",
-    ]
+    """The expected lines are the examples in OpenSourceRIS's manual, seen from the front."""
+    states = np.zeros((4, 16, 16), np.int64)
+    states[0, 0, 0] = states[1, -1, -1] = states[2, :, :8] = states[3, :8] = 1
+    write_hex(tmp_path / "lines", states.reshape(4, -1))
+    digits = "8" + "0" * 63, "0" * 63 + "1", "FF00" * 16, "F" * 32 + "0" * 32
+    assert (tmp_path / "lines").read_text().split() == [f"!0x{line}" for line in digits]
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the sample files are not beside this checkout")
