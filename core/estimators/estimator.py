@@ -89,7 +89,10 @@ class Estimator:
     ) -> Misfit | None:
         """Return whether the model fails to explain `received`, and if one of `mistakes` would."""
         rows, pilots = received.values.shape
-        if not received.sent or not strays(estimate.fit, rows, pilots):
+        # A wrong order can leave the fit near 1, but a few rows seldom show it otherwise.
+        if not received.sent or not (
+            strays(estimate.fit, rows, pilots) or (mistakes and rows >= 8)
+        ):
             return None
         values = received.demodulated()
         if self.hardware.phase_drift:

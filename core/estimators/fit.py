@@ -94,9 +94,13 @@ class FitTest:
                 for mistake, rival in self._rivals.items()
             }
             best = max(gains, key=gains.__getitem__)
-            rows = independent_rows(samples @ self._rivals[best].matrix.T)
-            if gains[best] * rows > math.log(_ODDS):
+            needed = math.log(_ODDS) / gains[best] if gains[best] > 0 else math.inf
+            if needed < len(samples) and needed < independent_rows(
+                samples @ self._rivals[best].matrix.T
+            ):
                 return Misfit(best)
+        if not strays(fit, *values.shape):
+            return None
         # Far-apart subcarriers look independent and still share some fading, hence the half.
         rows = max(independent_rows(samples @ self._stated.matrix.T) / 2, 1.0)
         return Misfit(None) if strays(fit, rows, values.shape[1]) else None
