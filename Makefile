@@ -11,11 +11,15 @@ test: .venv/installed-dev
 	@scripts/install-redis || echo "redis-server could not be installed, so its tests will be skipped."
 	$(BIN)/pytest $(ARGS)
 
+# app/ and core/ lie inside the package only once it is installed, so that tree is what is checked.
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
-	$(BIN)/lint-imports
+	rm -rf build
+	$(INSTALL) --no-deps --no-build-isolation --no-compile --target build/installed .
+	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p rispilot
+	cd build/installed && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	rm -rf build
 
 bench: .venv/installed-dev
 	@scripts/install-redis

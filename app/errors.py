@@ -1,6 +1,6 @@
 """What can go wrong in the service layer. Statuses are the HTTP layer's business."""
 
-from core.errors import InputError
+from rispilot.core.errors import InputError
 
 __all__ = [
     "BusyError",

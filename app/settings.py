@@ -4,14 +4,19 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 from platformdirs import user_data_path
 
-from app.errors import InputError, TooLargeError
+from rispilot.app.errors import InputError, TooLargeError
+from rispilot.core.cost import Cost
 
 MIB = 2**20
+_UNLIMITED = 10**15
+# A reply's array exists as numbers, as text, and as that text on its way out.
+_REPLY_BYTES = {"base64": 100, "lists": 170}
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,46 @@ class Limits:
                 field,
             )
 
+    def afford(self, cost: Cost, field: str) -> None:
+        """Refuse work of this estimated `cost`, blaming `field`, if it is past the limits."""
+        self.require("memory_bytes", cost.memory, "a request's estimated bytes of memory", field)
+        self.require("seconds", cost.seconds, "a request's estimated seconds", field)
+
+    def allows(self, cost: Cost) -> bool:
+        """Whether `afford` would pass."""
+        return cost.seconds <= self.seconds and cost.memory <= self.memory_bytes
+
+    def reply_cost(self, entries: int, encoding: str) -> Cost:
+        """Return the cost of sending `entries` complex numbers."""
+        return Cost(entries * 1e-7, entries * _REPLY_BYTES[encoding])
+
+    def with_environment(self) -> Self:
+        """Return these limits, with any that the environment sets."""
+        chosen = {
+            name: _positive(f"RISPILOT_MAX_{name.upper()}", value)
+            for name, value in vars(self).items()
+        }
+        return replace(self, **chosen)
+
+
+class OwnLimits(Limits):
+    """For work in the user's own process, which only the machine's memory limits."""
+
+    @classmethod
+    def of_this_machine(cls) -> Self:
+        """Return them, with any that the environment sets."""
+        memory = _UNLIMITED
+        if hasattr(os, "sysconf"):
+            memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        limits = dict.fromkeys(vars(cls()), _UNLIMITED)
+        kept = max(min(memory // 8, 4096 * MIB), cls.design_storage_bytes)
+        return cls(
+            **limits | {"memory_bytes": memory, "design_storage_bytes": kept}
+        ).with_environment()
+
+    def reply_cost(self, entries: int, encoding: str) -> Cost:
+        return Cost.of(0, entries)
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -58,10 +103,6 @@ class Settings:
     @classmethod
     def from_environment(cls) -> "Settings":
         """Read the variables that `docs/deployment.md` lists."""
-        limits = {
-            limit.name: _positive(f"RISPILOT_MAX_{limit.name.upper()}", getattr(Limits, limit.name))
-            for limit in fields(Limits)
-        }
         return cls(
             redis_url=os.environ.get("REDIS_URL", ""),
             data_dir=Path(os.environ.get("RISPILOT_DATA_DIR") or cls().data_dir).expanduser(),
@@ -70,7 +111,7 @@ class Settings:
                 os.environ.get("RISPILOT_ALLOWED_HOSTS", "").replace(",", " ").split()
             ),
             pool_size=_positive("RISPILOT_POOL_SIZE", default_pool_size(1)),
-            limits=Limits(**limits),
+            limits=Limits().with_environment(),
         )
 
 

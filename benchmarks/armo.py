@@ -4,8 +4,8 @@ import numpy as np
 import pymanopt
 
 from benchmarks.harness import NOISE, paper, timed
-from core.designs.greedy import greedy
-from core.designs.paper import TOLERANCE, algorithm_1
+from rispilot.core.designs.greedy import greedy
+from rispilot.core.designs.paper import TOLERANCE, algorithm_1
 from tests.support.cases import yardstick
 
 PILOTS = (16, 45, 100, 200)

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from core.designs import Problem, score
-from core.designs.paper import algorithm_1
-from core.hardware import Hardware
-from core.kernels import DenseKernel
-from core.warmup import warm_up
 from rispilot import Client
+from rispilot.core.designs import Problem, score
+from rispilot.core.designs.paper import algorithm_1
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import DenseKernel
+from rispilot.core.warmup import warm_up
 from tests.support.cases import cdl_kernel
 from tests.support.servers import Server
 

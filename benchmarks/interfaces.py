@@ -1,16 +1,21 @@
 """What each interface adds to the numerics."""
 
 import http.client
+import itertools
 import subprocess
+import sys
+from functools import partial
 
 import httpx
 import numpy as np
 import orjson
+from threadpoolctl import threadpool_limits
 
 from benchmarks.harness import timed
+from rispilot import Local
 from rispilot.codec import decode_array, dumps, encode_array
-from tests.support.cases import normal, radio
-from tests.support.servers import COMMAND
+from tests.support.cases import gaussian_channels, normal, radio
+from tests.support.servers import COMMAND, clean_environment
 
 
 def alternating(works, repeats):
@@ -95,15 +100,49 @@ def stream(bench):
         bench.row(case, f"{256 / served:,.0f}", share, bare[1] / served, 1e3 * pilot)
 
 
+def in_process(bench):
+    columns = "Pilots", "BLAS threads", "5,000 frames, ms", "Against NumPy's product (2x)"
+    more = "One frame, ms", "Against HTTP (0.33x)", "A design, ms"
+    bench.table("`Local`, whatever the caller's BLAS threads", "Case", *columns, *more)
+    local = bench.enter_context(Local())
+    for case, pilots, threads in itertools.product(bench.cases[::2], (45, 200), (1, 2)):
+        fields = {"kernel": case.kernel, "pilots": pilots, "snr_db": 10, **case.geometry}
+        design, served, rng = local.design(**fields), bench.client.design(**fields), bench.rng()
+        channels = gaussian_channels(rng, case.kernel, case.antennas, 5000)
+        frames = radio(design, channels) + 0.1**0.5 * normal(rng, 5000, pilots)
+        gain = normal(rng, pilots, len(case.kernel))
+        with threadpool_limits(threads):
+            many, bare = alternating(
+                [partial(local.estimate, design, frames), partial(np.matmul, frames, gain)], 15
+            )
+            one, remote = (
+                timed(partial(each.estimate, own, frames[0]), 1000)[1]
+                for each, own in ((local, design), (bench.client, served))
+            )
+            _, designing = timed(partial(local.design, **fields), 3)
+        bench.row(
+            *(case, pilots, threads, 1e3 * many, bench.at_most(many / bare, 2, "{:.2f}x")),
+            *(1e3 * one, bench.at_most(one / remote, 1 / 3, "{:.2f}x"), 1e3 * designing),
+        )
+
+
 def start_up(bench):
-    bench.table("Start-up, with compiled code cached", "What", "Seconds")
-    bench.row(
-        "`rispilot --help`",
-        timed(lambda: subprocess.run([COMMAND, "--help"], capture_output=True, check=True), 5)[1],
+    bench.table("Start-up, in seconds", "What", "The first time", "With compiled code cached")
+    design = (
+        "import rispilot; rispilot.Local().design(1, antennas=1, elements=1, pilots=1, snr_db=0)"
     )
-    server = bench.new_server()
-    bench.row("`rispilot serve`, until ready", timed(server.start)[1])
-    server.kill()
+    for name, command in {
+        "`rispilot --help`": [COMMAND, "--help"],
+        "a script that makes one design with `Local`": [sys.executable, "-c", design],
+    }.items():
+        fresh = clean_environment(NUMBA_CACHE_DIR=bench.folder / "compiled-local")
+        run = partial(subprocess.run, command, env=fresh, capture_output=True, check=True)
+        bench.row(name, timed(run)[1], timed(run, 3)[1])
+    server, seconds = bench.new_server(NUMBA_CACHE_DIR=bench.folder / "compiled-served"), []
+    for _ in range(2):
+        seconds.append(timed(server.start)[1])
+        server.kill()
+    bench.row("`rispilot serve`, until ready", *seconds)
 
 
-PARTS = one_frame, stream, start_up
+PARTS = one_frame, stream, in_process, start_up

@@ -7,10 +7,10 @@ from contextlib import closing
 import numpy as np
 
 from benchmarks.harness import NOISE, Case, paper
-from core.estimators import Received
-from core.hardware import Hardware
-from core.learners import LinkModel, PaperLearner, PilotFrame
 from rispilot import Client
+from rispilot.core.estimators import Received
+from rispilot.core.hardware import Hardware
+from rispilot.core.learners import LinkModel, PaperLearner, PilotFrame
 from tests.support.cases import gaussian_channels, nmse_db, normal, radio, site
 
 LOADINGS = (0.03, 0.3, 3.0)

@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.harness import Case, timed
 from rispilot import BusyError, Client, RispilotError
-from rispilot._transport import upload
+from rispilot._http import upload
 from rispilot.codec import dumps, encode_array
 from tests.support.cases import gaussian_channels, normal, radio
 from tests.support.drills import kill_while_writing, race

@@ -4,11 +4,8 @@ import subprocess
 
 import numpy as np
 
-from app.schemas.requests import DesignRequest, EstimateRequest
-from app.services import Service
-from app.settings import Limits
-from app.store.sqlite import SqliteStore
 from benchmarks.harness import Case, timed
+from rispilot import Local
 from tests.support.cases import gaussian_channels, normal, radio
 from tests.support.servers import COMMAND
 
@@ -29,8 +26,8 @@ def _command(bench, line):
 
 
 def designs(bench):
-    bench.table("Designs, in ms", "Job", "Service layer", "HTTP", "Command line")
-    service, client = Service(SqliteStore(None), Limits()), bench.client
+    bench.table("Designs, in ms", "Job", "`Local`", "HTTP", "Command line")
+    local, client = bench.enter_context(Local()), bench.client
     for case, fields in (
         (USUAL, {"pilots": 45}),
         (USUAL, {"pilots": 200}),
@@ -53,7 +50,7 @@ def designs(bench):
         line = f"design --kernel kernel.npy --antennas 4 --elements {rows}x{cols} --snr-db 10"
         bench.row(
             f"{case}, `{options}`",
-            _ms(lambda every=every: service.design(DesignRequest(**every))),
+            _ms(lambda every=every: local.design(**every)),
             _ms(lambda every=every: client.design(**every)),
             _command(bench, f"{line} {options} --out design.npz"),
         )
@@ -63,12 +60,12 @@ def estimates(bench):
     bench.table(
         f"Estimates for {USUAL} with 200 pilots, in ms",
         "Job",
-        "Service layer",
+        "`Local`",
         "HTTP",
         "Stream",
         "Command line",
     )
-    service, client, rng = Service(SqliteStore(None), Limits()), bench.client, bench.rng()
+    local, client, rng = bench.enter_context(Local()), bench.client, bench.rng()
     fields = {
         "kernel": USUAL.kernel,
         "antennas": 4,
@@ -78,7 +75,7 @@ def estimates(bench):
         "method": "random",
     }
     design = client.design(**fields)
-    design_id = service.design(DesignRequest(**fields)).design_id
+    design_id = local.design(**fields).design_id
     saved = {"combiners": design.combiners, "phase_shifts": design.phase_shifts, "elements": [8, 8]}
     np.savez(bench.folder / "design.npz", kernel=USUAL.kernel, noise_variance=0.1, **saved)
     for estimator, frames in (
@@ -93,16 +90,13 @@ def estimates(bench):
             rng, frames, 200
         )
         np.save(bench.folder / "received.npy", received)
-        request, streamed = (
-            EstimateRequest(design_id=design_id, received=received, estimator=estimator),
-            "-",
-        )
+        streamed = "-"
         if estimator == "mmse":
             with client.stream(design) as stream:
                 streamed = _ms(lambda y=received, stream=stream: stream.send_frames(y))
         bench.row(
             f"`{estimator}`, {frames:,} frames",
-            _ms(lambda request=request: service.estimate(request)),
+            _ms(lambda y=received, name=estimator: local.estimate(design_id, y, estimator=name)),
             _ms(lambda y=received, name=estimator: client.estimate(design, y, estimator=name)),
             streamed,
             _command(

@@ -5,7 +5,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from core.arrays import Complex, Integers, Real
+from rispilot.core.arrays import Complex, Integers, Real
 
 
 def _along_axes(values: Complex, matrices: list[Complex]) -> Complex:

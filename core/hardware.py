@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from core.arrays import Complex, Integers, phase, power
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Integers, phase, power
+from rispilot.core.patterns import Patterns
 
 
 def uniform_states(bits: int) -> Complex:
@@ -56,6 +56,11 @@ class Hardware:
         return self.elements + self.direct_path
 
     @property
+    def size(self) -> int:
+        """D, the channel's entries."""
+        return self.antennas * self.columns
+
+    @property
     def grid(self) -> tuple[int, int, int]:
         """Antennas, rows and columns; a surface of unknown shape counts as one row."""
         return (self.antennas, *(self.shape or (1, self.elements)))
@@ -103,6 +108,14 @@ class Hardware:
         """Return the values per antenna and per line that `patterns` turns into these."""
         first = np.unique(self.line_of, return_index=True)[1]
         return patterns.combiners * self.antennas**0.5, patterns.phase_shifts[:, first]
+
+    def state_indices(self, phase_shifts: Complex) -> Integers | None:
+        """Return each phase shift's state, unless there are no states or it is none of them."""
+        if self.ris_states is None:
+            return None
+        indices = nearest_states(phase_shifts, self.ris_states)
+        distance = np.abs(self.ris_states[indices] - phase_shifts).max()
+        return indices if distance <= 1e-4 * np.abs(self.ris_states).max() else None
 
     def realise(self, wanted: Patterns) -> Patterns:
         """Return the allowed patterns nearest in phase to `wanted`."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Complex, Integers, power
+from rispilot.core.arrays import Complex, Integers, power
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Complex, Real, complex_normal, decibels, power
-from core.designs import Method, Problem, design
-from core.estimators import Estimator, EstimatorName, Received
-from core.hardware import Hardware
-from core.kernels import Kernel
-from core.learners import AutoLearner, Learner, LinkModel, PaperLearner, PilotFrame
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Real, complex_normal, decibels, power
+from rispilot.core.designs import Method, Problem, design
+from rispilot.core.estimators import EstimatorName, Received
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import Kernel
+from rispilot.core.learners import AutoLearner, Learner, LinkModel, PaperLearner, PilotFrame
+from rispilot.core.patterns import Patterns
 
 _KNOWN_KERNEL: dict[str, tuple[Method, EstimatorName]] = {
     "ls": ("dft", "ls"),
@@ -71,9 +71,7 @@ def evaluate(experiment: Experiment, scheme: str, pilots: int, snr_db: float) ->
     if scheme in LEARNERS:
         problem = train(experiment, scheme, pilots, snr_db, experiment.training)[0].problem
     patterns = design(problem, pilots, method, experiment.seed).patterns
-    estimator = Estimator(
-        lambda: problem.kernel, problem.hardware, patterns, problem.noise_variance
-    )
+    estimator = problem.estimator(patterns)
     received = Received(patterns.observe(trials) + noise)
     estimates = (
         estimator.mmse(received).channels if name == "mmse" else estimator.classical(received, name)

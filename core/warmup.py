@@ -3,23 +3,26 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from core.compiled.sequential import fill
-from core.designs import Problem, beamform, design
-from core.hardware import Hardware, uniform_states
-from core.kernels import DenseKernel
+from rispilot.core.compiled.jit import before_compiling
+from rispilot.core.designs import Problem, beamform, design
+from rispilot.core.hardware import Hardware, uniform_states
+from rispilot.core.kernels import DenseKernel
 
 
 def use_one_blas_thread() -> None:
-    """On matrices this small, NumPy's and SciPy's thread pools slow each other many times over."""
+    """Do for the rest of this process what `threads.one_blas_thread` does for a while."""
     threadpool_limits(1)
 
 
 def warm_up() -> bool:
     """Load every loop in both precisions from the disk cache; return whether any was compiled."""
     use_one_blas_thread()
-    hardware = Hardware(2, 3, ris_states=uniform_states(1))
+    compiled: list[bool] = []
+    before_compiling.set(lambda: compiled.append(True))
     kernel = DenseKernel(np.eye(6, dtype=complex), 2)
-    for noise_variance in (0.1, 1e-9):
-        design(Problem(kernel, hardware, noise_variance), 2)
-    beamform(np.ones((1, 2, 3), complex), hardware)
-    return bool(fill.stats.cache_misses)  # type: ignore[attr-defined]
+    for states in (None, uniform_states(1)):
+        hardware = Hardware(2, 3, ris_states=states)
+        for noise_variance in (0.1, 1e-9):
+            design(Problem(kernel, hardware, noise_variance), 2)
+        beamform(np.ones((1, 2, 3), complex), hardware)
+    return bool(compiled)

@@ -12,8 +12,6 @@ RispilotError
         StorageFullError    507
 """
 
-import orjson
-
 
 class RispilotWarning(UserWarning):
     """One of a reply's `warnings`."""
@@ -75,11 +73,6 @@ _BY_STATUS: dict[int, type[ServiceError]] = {
 }
 
 
-def refusal(status: int, body: bytes | str) -> ServiceError:
-    """Return the error for a problem document, or for whatever a proxy sent in its place."""
-    try:
-        problem = orjson.loads(body)
-        detail, field = str(problem["detail"]), str(problem.get("field", ""))
-    except (ValueError, KeyError, TypeError):
-        detail, field = f"The server answered with status {status} and no problem document.", ""
+def refusal(status: int, detail: str, field: str = "") -> ServiceError:
+    """Return the error that stands for `status`."""
     return _BY_STATUS.get(status, ServiceError)(detail, status, field)

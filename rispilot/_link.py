@@ -4,11 +4,11 @@ import itertools
 import uuid
 from collections.abc import Callable, Iterator
 from typing import Unpack
-from urllib.parse import quote
 
 from numpy.typing import ArrayLike
 
-from rispilot._fields import Pilots, named, with_frame_axis
+from rispilot._arguments import Pilots
+from rispilot._fields import id_of, plain, with_frame_axis
 from rispilot._results import Complex, Design, LinkInfo, Update, dense_kernel, result
 from rispilot._transport import Transport
 
@@ -18,25 +18,23 @@ class Link:
 
     def __init__(self, transport: Transport, link: str) -> None:
         self._transport, self.id = transport, link
-        # Dots too, so that no id can step out of its place in the path.
-        self.path = "/links/" + quote(link, safe="").replace(".", "%2E")
 
     def info(self) -> LinkInfo:
         """Return the settings and the frame count."""
-        return result(LinkInfo, self._transport.call("GET", self.path))
+        return result(LinkInfo, self._transport.call("GET /links/{link}", {"link": self.id}))
 
     def kernel(self) -> Complex:
         """Return the kernel learned so far."""
-        return dense_kernel(self._transport.call("GET", f"{self.path}/kernel?encoding=base64"))
+        return dense_kernel(self._transport.call("GET /links/{link}/kernel", {"link": self.id}))
 
     def delete(self) -> None:
         """Delete the link with all that it has learned."""
-        self._transport.call("DELETE", self.path)
+        self._transport.call("DELETE /links/{link}", {"link": self.id})
 
     def design(self, pilots: int, *, warn: bool = True) -> Design:
         """Design the next frame; `warn` false keeps quiet about a link that has no frames yet."""
-        fields = {"link": self.id, "pilots": pilots, "encoding": "base64"}
-        return result(Design, self._transport.call("POST", "/design", fields), warn=warn)
+        reply = self._transport.call("POST /design", plain(link=self.id, pilots=pilots))
+        return result(Design, reply, warn=warn)
 
     def update(
         self,
@@ -53,15 +51,15 @@ class Link:
             "link": self.id,
             "frame": uuid.uuid4().hex if frame is None else frame,
             "next_pilots": next_pilots,
-            "encoding": "base64",
-            **named(design),
+            "design_id": id_of(design),
             "received": received,
             "channel": channel,
             **pilots,
         }
-        reply = self._transport.call("POST", "/kernel/update", fields)
-        sent, axes = (received, 2) if channel is None else (channel, 3)
-        return result(Update, with_frame_axis(reply, sent, axes))
+        sent = plain(**fields)
+        return result(
+            Update, with_frame_axis(self._transport.call("POST /kernel/update", sent), sent)
+        )
 
     def track(
         self, measure: Callable[[Design], ArrayLike], *, pilots: int, frames: int | None = None

@@ -3,15 +3,14 @@
 import sys
 import warnings
 from dataclasses import dataclass, field
-from pathlib import Path
 from types import FrameType
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rispilot._arguments import Hardware
 from rispilot._errors import RispilotWarning
-from rispilot.codec import unpack_array
 
 Complex = NDArray[np.complex128]
 Integers = NDArray[np.int64]
@@ -90,13 +89,10 @@ class Beam:
 
 @dataclass(frozen=True, eq=False)
 class LinkInfo:
-    """A link's settings and progress."""
+    """A link's settings and progress. Each field of `hardware` is an attribute too."""
 
     link: str
-    antennas: int
-    elements: int | list[int]
-    direct_path: bool
-    phase_drift: bool
+    hardware: Hardware
     window: int
     learner: str
     has_starting_kernel: bool
@@ -104,10 +100,11 @@ class LinkInfo:
     frames_in_window: int
     warnings: list[str]
     noise_variance: float | None = None
-    phase_bits: int | None = None
-    combiner_bits: int | None = None
-    ris_states: Complex | None = None
-    groups: Integers | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in Hardware.__optional_keys__:
+            raise AttributeError(name)
+        return self.hardware.get(name)
 
 
 Result = TypeVar("Result", Design, Estimate, StreamEstimate, Update, Beam, LinkInfo)
@@ -115,24 +112,28 @@ Result = TypeVar("Result", Design, Estimate, StreamEstimate, Update, Beam, LinkI
 
 def result(kind: type[Result], reply: dict[str, Any], *, warn: bool = True) -> Result:
     """Return `reply` as a `kind`, less any field that a later service has added."""
-    values = {name: reply[name] for name in kind.__dataclass_fields__ if name in reply}
-    for name, value in values.items():
-        if name == "next_design":
-            values[name] = result(Design, value, warn=False)
-        elif name in ("state_indices", "groups"):
-            values[name] = np.array(value, np.int64)
-        elif isinstance(value, dict):
-            values[name] = unpack_array(value)
+    fields = {name: _typed(name, value) for name, value in reply.items()}
+    if kind is LinkInfo:
+        fields["hardware"] = {
+            name: fields[name] for name in fields if name in Hardware.__optional_keys__
+        }
+    values = {name: fields[name] for name in kind.__dataclass_fields__ if name in fields}
     for sentence in reply.get("warnings", ()) if warn else ():
         warn_caller(sentence)
     return kind(**values)
+
+
+def _typed(name: str, value: Any) -> Any:
+    if name == "next_design":
+        return result(Design, value, warn=False)
+    return np.array(value, np.int64) if name in ("state_indices", "groups") else value
 
 
 def warn_caller(sentence: str) -> None:
     """Issue a warning at the first line outside this package."""
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame is not None and Path(frame.f_code.co_filename).parent == Path(__file__).parent:
+    while frame is not None and frame.f_globals.get("__package__") == __package__:
         frame, level = frame.f_back, level + 1
     warnings.warn(sentence, RispilotWarning, stacklevel=level)
 
@@ -140,6 +141,6 @@ def warn_caller(sentence: str) -> None:
 def dense_kernel(reply: dict[str, Any]) -> Complex:
     """Return the matrix of a reply's kernel, which may have come as a factor."""
     if "dense" in reply["kernel"]:
-        return unpack_array(reply["kernel"]["dense"])
-    factor = unpack_array(reply["kernel"]["factor"])
+        return np.asarray(reply["kernel"]["dense"])
+    factor = reply["kernel"]["factor"]
     return np.asarray(factor @ factor.conj().T)

@@ -51,12 +51,22 @@ def checked(array: NDArray[Any]) -> NDArray[Any]:
     with np.errstate(invalid="ignore", over="ignore"):
         array = np.asarray(array, complex if array.dtype.kind == "c" else float, order="C")
     parts = array.reshape(-1).view(float)
-    if not -LARGEST <= parts.min() <= parts.max() <= LARGEST:
+    if not (_energy(parts) <= LARGEST**2 or -LARGEST <= parts.min() <= parts.max() <= LARGEST):
         first = int(np.argmin(np.abs(parts) <= LARGEST))
         where = _position(np.unravel_index(first * array.size // parts.size, array.shape))
         fault = f"a value above {LARGEST:g}" if np.isfinite(parts[first]) else "NaN or infinity"
         raise CodecError(f"holds {fault}{where}; send finite numbers only")
     return array
+
+
+def all_finite(array: NDArray[Any]) -> bool:
+    """Whether `array` holds no NaN or infinity."""
+    return math.isfinite(_energy(array)) or bool(np.isfinite(array).all())
+
+
+def _energy(array: NDArray[Any]) -> float:
+    """One pass with no temporary, which any NaN, infinity or huge value spoils."""
+    return float(np.vdot(array, array).real)
 
 
 def all_real(received: NDArray[Any]) -> bool:

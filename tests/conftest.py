@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from core.warmup import warm_up
-from rispilot import Client
+from rispilot import Client, Local
+from rispilot.core.warmup import warm_up
 from tests.support.servers import Redis, Server, redis_server
 
 # The tests' own plain calls go to loopback too.
@@ -58,13 +58,14 @@ def http(server):
         yield connection
 
 
-@pytest.fixture(scope="session")
-def client(server):
-    with Client(server.url, retries=0) as connection:
-        yield connection
+@pytest.fixture(scope="session", params=["http", "local"])
+def client(request):
+    """Every test of the client runs on both transports."""
+    local = request.param == "local"
+    with Local() if local else Client(request.getfixturevalue("server").url, retries=0) as opened:
+        yield opened
 
 
 @pytest.fixture
-def link_id(http):
-    yield (name := f"link-{os.urandom(4).hex()}")
-    http.delete(f"/links/{name}")
+def link_id():
+    return f"link-{os.urandom(4).hex()}"

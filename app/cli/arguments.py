@@ -1,42 +1,35 @@
 """The command line's grammar."""
 
 import re
-from argparse import ArgumentParser, ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 _FILES = "Files are .npy, .npz, .mat, .csv or .txt; FILE:name picks one array of several."
 
 
-def parser() -> ArgumentParser:
-    """Return the parser. Each command sets `run` to its module and function."""
+def parser(chosen: str) -> ArgumentParser:
+    """Return the parser, with the `chosen` command's options; `run` will name its function."""
     root = ArgumentParser(
         prog="rispilot", description="Pilot design and channel estimation for RIS links."
     )
     root.add_argument("--version", action="version", version=version("rispilot"))
     commands = root.add_subparsers(required=True, metavar="COMMAND")
-
-    def command(name: str, summary: str, module: str, epilog: str = _FILES) -> ArgumentParser:
+    state = "State goes to REDIS_URL, or else to a SQLite file."
+    for name, add_options, module, summary, epilog in (
+        ("serve", _serve, "serve", "Run the web service.", state),
+        ("design", _design, "offline", "Design pilots for a kernel.", _FILES),
+        ("estimate", _estimate, "offline", "Estimate channels from received pilots.", _FILES),
+        ("learn", _learn, "offline", "Learn a kernel from a log of patterns and pilots.", _FILES),
+        ("plot", _plot, "plot", "Draw phase patterns, a kernel or an estimate.", _FILES),
+        ("simulate", _simulate, "simulate", "Compare the schemes, as in the paper.", _FILES),
+        ("links", _links, "backup", "Back up links, or move them between stores.", ""),
+    ):
         sub = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
         sub.set_defaults(run=(module, name))
-        return sub
-
-    _serve(
-        command(
-            "serve",
-            "Run the web service.",
-            "serve",
-            "State goes to REDIS_URL, or else to a SQLite file.",
-        )
-    )
-    _design(command("design", "Design pilots for a kernel.", "offline"))
-    _estimate(command("estimate", "Estimate channels from received pilots.", "offline"))
-    _learn(command("learn", "Learn a kernel from a log of patterns and pilots.", "offline"))
-    _plot(command("plot", "Draw phase patterns, a kernel or an estimate.", "plot"))
-    _simulate(
-        command("simulate", "Compare the schemes, as in the paper's two figures.", "simulate")
-    )
-    _links(command("links", "Back up links, or move them between stores.", "backup", ""))
+        if name == chosen:  # The hardware's options come from the schema, which is slow to load.
+            add_options(sub)
     return root
 
 
@@ -53,28 +46,23 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _geometry(sub: ArgumentParser, required: bool) -> None:
-    sub.add_argument("--antennas", type=_positive, required=required, metavar="M")
-    sub.add_argument("--elements", type=_elements, required=required, metavar="ROWSxCOLS")
-    sub.add_argument(
-        "--direct-path", action="store_const", const=True, help="channels are M x (N + 1)"
-    )
+def _hardware(sub: ArgumentParser, required: bool) -> None:
+    from rispilot.app.schemas.hardware import ARRAY_FIELDS, FLAG_FIELDS, HardwareSpec
+
+    for name, field in HardwareSpec.model_fields.items():
+        how: dict[str, Any] = {"type": _positive, "metavar": "COUNT", "help": field.description}
+        if name in ARRAY_FIELDS:
+            how |= {"type": str, "metavar": "FILE"}
+        elif name in FLAG_FIELDS:
+            how = {"action": BooleanOptionalAction, "help": field.description}
+        elif name == "elements":
+            how |= {"type": _elements, "metavar": "ROWSxCOLS", "help": "The surface's size, or N."}
+        needed = required and name in ("antennas", "elements")
+        sub.add_argument(f"--{name.replace('_', '-')}", required=needed, **how)
     order = "how your arrays number the elements: along each row (the default), or down each column"
     sub.add_argument("--element-order", choices=["row", "column"], help=order)
     axis = "where an array of several frames has them; needed only if its shape does not tell"
     sub.add_argument("--frame-axis", choices=["first", "last"], help=axis)
-
-
-def _hardware(sub: ArgumentParser, required: bool) -> None:
-    _geometry(sub, required)
-    sub.add_argument("--phase-bits", type=int, metavar="B")
-    sub.add_argument("--ris-states", metavar="FILE", help="each state's reflection coefficient")
-    sub.add_argument("--combiner-bits", type=int, metavar="B")
-    sub.add_argument("--groups", metavar="FILE", help="each element's control line")
-    sub.add_argument(
-        "--phase-drift", action="store_const", const=True, help="the default with --direct-path"
-    )
-    sub.add_argument("--no-phase-drift", action="store_const", const=False, dest="phase_drift")
 
 
 def _scenario(sub: ArgumentParser) -> None:
@@ -160,7 +148,7 @@ def _learn(sub: ArgumentParser) -> None:
 def _plot(sub: ArgumentParser) -> None:
     sub.add_argument("what", choices=["patterns", "kernel", "estimate"])
     sub.add_argument("file", metavar="FILE")
-    _geometry(sub, required=False)
+    _hardware(sub, required=False)
     sub.add_argument("--frame", type=int, default=0, help="which estimate of several, from 0")
     sub.add_argument("--out", type=Path, required=True, metavar="IMAGE", help=".png, .pdf or .svg")
 

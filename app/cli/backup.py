@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from app.errors import ConflictError, InputError
-from app.files.writing import replacing, require_writable
-from app.schemas.fields import LINK_PATTERN
-from app.services.link_state import new_generation, no_link
-from app.services.links import LinkRegistry
-from app.settings import Settings
-from app.store import open_store, records
-from app.store.base import Head, LinkDump, Snapshot
+from rispilot.app.errors import ConflictError, InputError
+from rispilot.app.files.writing import replacing, require_writable
+from rispilot.app.schemas.fields import LINK_PATTERN
+from rispilot.app.services.stored.catalogue import Catalogue
+from rispilot.app.services.stored.links import new_generation, no_link
+from rispilot.app.settings import Settings
+from rispilot.app.store import open_store, records
+from rispilot.app.store.base import Head, LinkDump, Snapshot
 
 _SUFFIX = ".link"
 
@@ -62,7 +62,7 @@ def import_links(options: Namespace) -> None:
                 elif present[1:] != saved[1:]:
                     raise _taken(link)
             for link in new:
-                if not LinkRegistry(store, settings.limits).add(link, read(link)):
+                if not Catalogue(store, settings.limits).add_link(link, read(link)):
                     raise _taken(link)
     except zipfile.BadZipFile as error:
         raise InputError(

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json
 
-from app.cli.layout import BY_COLUMN, Numbering, frames_first, reordered
-from app.errors import InputError
-from app.files import ArrayFile, Files, read_s_parameters
-from app.files.reading import Fit
-from app.schemas.requests import HardwareSpec
-from app.schemas.wire import validated
-from app.services.hardware import HARDWARE_FIELDS, build_hardware, describe_hardware
-from app.services.shapes import shaped, square
-from app.settings import Limits
-from core.hardware import Hardware
+from rispilot.app.cli.layout import BY_COLUMN, Numbering, frames_first, reordered
+from rispilot.app.errors import InputError
+from rispilot.app.files import ArrayFile, Files, read_s_parameters
+from rispilot.app.files.reading import Fit, fits
+from rispilot.app.schemas.hardware import ARRAY_FIELDS, FLAG_FIELDS, HARDWARE_FIELDS, HardwareSpec
+from rispilot.app.schemas.shapes import shaped, square
+from rispilot.app.schemas.wire import validated
+from rispilot.app.services.reading.hardware import read_hardware
+from rispilot.app.settings import Limits
+from rispilot.core.hardware import Hardware
 
 Fields = dict[str, Any]
 PAIRS = {"kronecker": ("bs", "ris"), "hops": ("ris_bs", "user_ris")}
@@ -31,7 +31,6 @@ class Inputs:
     Args:
         options: the command's.
         files: opens them.
-        limits: on the hardware.
         saved: a result of ours, which supplies the hardware that the options leave out.
         assumed: the geometry that neither states.
     """
@@ -40,12 +39,11 @@ class Inputs:
         self,
         options: Namespace,
         files: Files,
-        limits: Limits,
         saved: ArrayFile | None = None,
         assumed: Fields | None = None,
     ) -> None:
         self.options, self.files, self._saved = options, files, saved
-        geometry = (assumed or {}) | self._stated("antennas", "elements")
+        limits, geometry = files.limits, (assumed or {}) | self._stated("antennas", "elements")
         for name in ("antennas", "elements"):
             if name not in geometry:
                 raise InputError(f"The file does not say the geometry: give --{name}.")
@@ -57,6 +55,9 @@ class Inputs:
         """Print what was taken from each file."""
         for line in self.files.account():
             print(line)
+        if self.numbering.by_column or getattr(self.options, "hex_out", None):
+            order = "down each column" if self.numbering.by_column else "along each row"
+            print(f"Elements are numbered {order}; see --element-order.")
 
     def saved_hardware(self) -> dict[str, np.ndarray]:
         """Return the hardware as a result's file keeps it."""
@@ -125,8 +126,8 @@ class Inputs:
                 f"yours in that order, as {file.path}:first,second. It holds {file.listing()}."
             )
         first = (np.arange(antennas), "M") if form == "kronecker" else (entries, "MN")
-        fits = matrix(roles[0], *first), matrix(roles[1], elements, "N")
-        return {form: dict(zip(roles, map(file.take, names, roles, fits), strict=True))}
+        shapes = matrix(roles[0], *first), matrix(roles[1], elements, "N")
+        return {form: dict(zip(roles, map(file.take, names, roles, shapes), strict=True))}
 
     def channels(self, file: ArrayFile, role: str, columns: int) -> np.ndarray:
         """Return a file's channels as (F, M, columns). A table has one flattened channel a row."""
@@ -137,7 +138,12 @@ class Inputs:
                 return array[..., numbering.entries(antennas * columns)].reshape(
                     -1, antennas, columns
                 )
-            return numbering.inward(self.by_frame(array, role, file, M=antennas, N=columns))
+            flat = partial(self.by_frame, role=role, file=file, M=antennas, N=columns)
+            rows, cols = numbering.shape
+            grid = partial(self.by_frame, role=role, file=file, M=antennas, rows=rows, cols=cols)
+            if columns == rows * cols and not fits(flat, array) and fits(grid, array):
+                return grid(array).reshape(-1, antennas, columns)
+            return numbering.inward(flat(array))
 
         return file.pick(role, fit).astype(complex)
 
@@ -152,7 +158,7 @@ class Inputs:
     def _field(self, name: str) -> object:
         given, saved = getattr(self.options, name, None), self._saved
         in_saved = saved is not None and name in saved.arrays
-        if name in ("ris_states", "groups"):
+        if name in ARRAY_FIELDS:
             file = self.files.open(given) if given is not None else saved if in_saved else None
             if file is None:
                 return None
@@ -166,7 +172,7 @@ class Inputs:
         if given is not None or saved is None or not in_saved:
             return given
         value = saved.take(name, name).real.squeeze().tolist()
-        return bool(value) if name in ("direct_path", "phase_drift") else value
+        return bool(value) if name in FLAG_FIELDS else value
 
     def _numbering(self, hardware: Hardware) -> Numbering:
         order = self.options.element_order
@@ -177,6 +183,8 @@ class Inputs:
         numbering = Numbering(hardware.antennas, hardware.grid[1:], order == "column")
         if order is None and self._saved is not None:
             numbering = numbering.of(self._saved)
+        elif order is None and (kernel := getattr(self.options, "kernel", None)) is not None:
+            numbering = numbering.of(self.files.open(kernel))
         return replace(
             numbering, antenna_fastest=getattr(self.options, "kernel_order", "") == "column"
         )
@@ -190,12 +198,12 @@ class Inputs:
         if not re.search(r"\.([a-z]\d+p|ts)$", source, re.IGNORECASE):
             return {"matrix": self.files.open(source).pick("coupling", fit)}
         s_parameters = fit(read_s_parameters(Path(source), self.options.frequency))
-        print(f"{source}: took S-parameters ({len(ports)} x {len(ports)})")
+        print(f"{source}: took the S matrix ({len(ports)} x {len(ports)})")
         return {"s_parameters": s_parameters}
 
 
 def _hardware(fields: Fields, limits: Limits) -> Hardware:
-    return build_hardware(describe_hardware(validated(HardwareSpec, fields), limits))
+    return read_hardware(validated(HardwareSpec, fields), limits)[0]
 
 
 def _scenario_model(text: str | None) -> Fields | None:

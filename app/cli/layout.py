@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.files import ArrayFile
-from app.files.reading import AmbiguityError, fits
-from app.services.shapes import shaped
+from rispilot.app.files import ArrayFile
+from rispilot.app.files.reading import AmbiguityError, fits
+from rispilot.app.schemas.shapes import shaped
 
 # Saved in our own files, which then need no option to be read in the right order.
 BY_COLUMN = "elements_by_column"
@@ -33,7 +33,9 @@ class Numbering:
         if BY_COLUMN not in file.arrays:
             # A design of release 0.1.0 has no such mark, and its kernel's index is m * N + n.
             return replace(self, antenna_fastest=False) if "bound_nmse_db" in file.arrays else self
-        return Numbering(self.antennas, self.shape, bool(file.take(BY_COLUMN, BY_COLUMN).any()))
+        return Numbering(
+            self.antennas, self.shape, file.is_marked(BY_COLUMN, "elements as numbered by column")
+        )
 
     def columns(self, count: int) -> np.ndarray:
         """Return the user's index of each of `count` columns; a direct path stays last."""

@@ -1,127 +1,130 @@
-"""`rispilot design`, `estimate` and `learn`: the service layer on files, with no server."""
+"""`rispilot design`, `estimate` and `learn`: `rispilot.Local` on files."""
 
 import sys
+import warnings
 from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from tqdm import tqdm
 
-from app.cli.inputs import Fields, Inputs
-from app.cli.layout import Numbering, reordered
-from app.cli.pilots import geometry_of, read_log, read_patterns, read_received
-from app.errors import InputError
-from app.files import ArrayFile, Files, require_writable, write_arrays, write_hex, write_integers
-from app.schemas.requests import DesignRequest, EstimateRequest, LinkRequest, UpdateRequest
-from app.schemas.wire import require_finite, validated
-from app.services import Service
-from app.settings import Settings
-from app.store.sqlite import SqliteStore
-from core.hardware import Hardware
-from core.kernels import FactorKernel, JoinedKernel, Kernel, KroneckerKernel
-from core.kernels.base import SMALL_SIZE
+from rispilot import Design, RispilotWarning
+from rispilot._local import Local
+from rispilot.app.cli.inputs import Fields, Inputs
+from rispilot.app.cli.pilots import geometry_of, read_log, read_patterns, read_received
+from rispilot.app.cli.saved_kernels import restored_kernel, saved_kernel
+from rispilot.app.errors import InputError
+from rispilot.app.files import Files, require_writable, write_arrays, write_hex, write_integers
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import Form
 
-_LINK = "log"
+# Up to this many entries a design's file holds the kernel's matrix, which any program can use.
+_LARGEST_MATRIX = 1280
+
+
+class _Local(Local):
+    def files(self) -> Files:
+        return Files(self._in_process.service.limits)
+
+    def kernel_of(self, design: Design) -> Form:
+        """Return the kernel as it was repaired, learned or built, which is still in memory."""
+        kernel = self._in_process.service.stored.designs.open(design.design_id).estimator.kernel()
+        form = kernel.form()
+        if "dense" in form or kernel.size > _LARGEST_MATRIX:
+            return form
+        beside = {"direct": form["direct"]} if "direct" in form else {}
+        return {"dense": kernel.restrict(slice(kernel.columns - len(beside))).dense()} | beside
+
+
+@contextmanager
+def _local(options: Namespace) -> Iterator[_Local]:
+    """Yield a `Local`, and print each of its warnings once at the end."""
+    require_writable(options.out)
+    with warnings.catch_warnings(record=True) as caught, _Local() as local:
+        warnings.simplefilter("always", RispilotWarning)
+        yield local
+    for warning in dict.fromkeys(str(warning.message) for warning in caught):
+        print(f"rispilot: warning: {warning}", file=sys.stderr)
 
 
 def design(options: Namespace) -> None:
     """Write a design, with all that `rispilot estimate` needs where the format has room."""
-    service = _service(options)
-    inputs = Inputs(options, Files(service.limits), service.limits)
-    _require_exportable(options, inputs.hardware)
-    fields, outward = inputs.hardware_fields | inputs.prior(), inputs.numbering.outward
-    if "kernel" not in fields:
-        raise InputError("Give --kernel FILE, or --scenario CDL-A.")
-    inputs.report()
-    choices = {
-        name: getattr(options, name) for name in ("pilots", "target_nmse_db", "method", "seed")
-    }
-    reply = service.design(validated(DesignRequest, fields | choices))
-    figures = ("noise_variance", "predicted_nmse_db", "bound_nmse_db")
-    extra = {name: np.asarray(getattr(reply, name)) for name in figures}
-    kernel = service.shelf.open(reply.design_id).estimator.kernel()
-    extra |= inputs.saved_hardware() | _saved_kernel(kernel, inputs.numbering)
-    if reply.state_indices is not None:
-        extra["state_indices"] = outward(reply.state_indices)
-    patterns = {"combiners": reply.combiners, "phase_shifts": outward(reply.phase_shifts)}
+    with _local(options) as local:
+        inputs = Inputs(options, local.files())
+        _require_exportable(options, inputs.hardware)
+        fields, numbering = inputs.hardware_fields | inputs.prior(), inputs.numbering
+        if "kernel" not in fields:
+            raise InputError("Give --kernel FILE, or --scenario CDL-A.")
+        inputs.report()
+        for name in ("pilots", "target_nmse_db", "method", "seed"):
+            fields[name] = getattr(options, name)
+        made = local.design(**fields)
+        figures = ("noise_variance", "predicted_nmse_db", "bound_nmse_db")
+        extra = {name: np.asarray(getattr(made, name)) for name in figures}
+        extra |= inputs.saved_hardware() | saved_kernel(local.kernel_of(made), numbering)
+    if made.state_indices is not None:
+        extra["state_indices"] = numbering.outward(made.state_indices)
+    patterns = {"combiners": made.combiners, "phase_shifts": numbering.outward(made.phase_shifts)}
     write_arrays(options.out, patterns, extra)
     print(
-        f"{options.out}: {reply.pilots} pilots by {reply.method}, predicted NMSE "
-        f"{reply.predicted_nmse_db:.2f} dB, bound {reply.bound_nmse_db:.2f} dB"
+        f"{options.out}: {made.pilots} pilots by {made.method}, predicted NMSE "
+        f"{made.predicted_nmse_db:.2f} dB, bound {made.bound_nmse_db:.2f} dB"
     )
     if options.states_out is not None:
         write_integers(options.states_out, extra["state_indices"])
-    if options.hex_out is not None and reply.state_indices is not None:
-        write_hex(options.hex_out, reply.state_indices)
-        order = "column" if inputs.numbering.by_column else "row"
-        print(f"{options.hex_out}: row by row, for arrays of yours in --element-order {order}")
+    if options.hex_out is not None and made.state_indices is not None:
+        write_hex(options.hex_out, made.state_indices)
+        print(f"{options.hex_out}: row by row, from the top left")
 
 
 def estimate(options: Namespace) -> None:
     """Write the channels of received pilots."""
-    service = _service(options)
-    files = Files(service.limits)
-    saved = files.open(options.design)
-    inputs = Inputs(options, files, service.limits, saved, geometry_of(saved))
-    patterns, prior = read_patterns(inputs, saved), inputs.prior()
-    if "kernel" not in prior:
-        prior = _restored_kernel(inputs, saved, "direct_kernel" in prior) | prior
-    if not prior.keys() & {"noise_variance", "snr_db"} and "noise_variance" in saved.arrays:
-        prior["noise_variance"] = (
-            saved.take("noise_variance", "noise_variance").real.squeeze().tolist()
+    with _local(options) as local:
+        files = local.files()
+        saved = files.open(options.design)
+        inputs = Inputs(options, files, saved, geometry_of(saved))
+        patterns, prior = read_patterns(inputs, saved), inputs.prior()
+        if "kernel" not in prior:
+            prior = restored_kernel(inputs, saved, "direct_kernel" in prior) | prior
+        if not prior.keys() & {"noise_variance", "snr_db"} and "noise_variance" in saved.arrays:
+            prior["noise_variance"] = saved.take("noise_variance", "noise_variance").real.squeeze()
+        pilots = next(iter(patterns.values())).shape[-2]
+        fields: Fields = (
+            prior | patterns | read_received(inputs, files.open(options.received), pilots)
         )
-    pilots = next(iter(patterns.values())).shape[-2]
-    fields = patterns | prior | read_received(inputs, files.open(options.received), pilots)
-    inputs.report()
-    fields |= inputs.hardware_fields | {"estimator": options.estimator}
-    reply = service.estimate(validated(EstimateRequest, fields))
-    require_finite(reply.channel)
-    channel = inputs.numbering.outward(reply.channel)
-    write_arrays(options.out, {"channel": channel}, inputs.saved_hardware())
-    summary = f"{options.out}: channel {' x '.join(map(str, channel.shape))}"
-    if reply.predicted_nmse_db is not None:
-        summary += f", predicted NMSE {reply.predicted_nmse_db:.2f} dB, fit {reply.fit:.3g}"
-        summary += "" if "kernel" in prior else ", with the kernel learned from these pilots"
-    print(summary)
-    _warn(reply.warnings)
+        inputs.report()
+        found = local.estimate(**fields, **inputs.hardware_fields, estimator=options.estimator)
+        channel = inputs.numbering.outward(
+            found.channel[0] if len(found.channel) == 1 else found.channel
+        )
+        write_arrays(options.out, {"channel": channel}, inputs.saved_hardware())
+        summary = f"{options.out}: channel {' x '.join(map(str, channel.shape))}"
+        if found.predicted_nmse_db is not None:
+            summary += f", predicted NMSE {found.predicted_nmse_db:.2f} dB, fit {found.fit:.3g}"
+            summary += "" if "kernel" in prior else ", with the kernel learned from these pilots"
+        print(summary)
 
 
 def learn(options: Namespace) -> None:
     """Write the kernel that a link would have after a log's frames."""
-    service = _service(options)
-    files = Files(service.limits)
-    log = files.open(options.log)
-    saved = None if options.design is None else files.open(options.design)
-    inputs = Inputs(options, files, service.limits, saved)
-    settings = inputs.hardware_fields | inputs.prior() | {"window": options.window}
-    # A name after the log's own picks its received pilots, not its patterns.
-    frames = read_log(inputs, log, read_patterns(inputs, saved or files.open(str(log.path))))
-    inputs.report()
-    if not any(frame["received"].any() for frame in frames):
-        raise InputError(f"received in {log.path} is all zero, so there is nothing to learn.")
-    service.links.put(_LINK, validated(LinkRequest, settings))
-    warnings = []
-    for frame in tqdm(frames, unit="frame", disable=None):
-        warnings += service.update(validated(UpdateRequest, frame | {"link": _LINK})).warnings
-    learned = service.link_kernel(_LINK, "base64")
-    extra = inputs.saved_hardware() | {"noise_variance": np.asarray(learned.noise_variance)}
-    write_arrays(
-        options.out, {"kernel": _renumbered(learned.kernel["dense"], inputs.numbering)}, extra
-    )
-    print(
-        f"{options.out}: kernel from {len(frames)} frames, "
-        f"noise variance {learned.noise_variance:.4g}"
-    )
-    _warn(warnings)
-
-
-def _warn(warnings: list[str]) -> None:
-    for warning in dict.fromkeys(warnings):
-        print(f"rispilot: warning: {warning}", file=sys.stderr)
-
-
-def _service(options: Namespace) -> Service:
-    require_writable(options.out)
-    return Service(SqliteStore(None), Settings.from_environment().limits)
+    with _local(options) as local:
+        files = local.files()
+        log = files.open(options.log)
+        saved = None if options.design is None else files.open(options.design)
+        inputs = Inputs(options, files, saved)
+        settings = inputs.hardware_fields | inputs.prior()
+        # A name after the log's own picks its received pilots, not its patterns.
+        frames = read_log(inputs, log, read_patterns(inputs, saved or files.open(str(log.path))))
+        inputs.report()
+        if not any(frame["received"].any() for frame in frames):
+            raise InputError(f"received in {log.path} is all zero, so there is nothing to learn.")
+        link = local.create_link("log", window=options.window, **settings)
+        for frame in tqdm(frames, unit="frame", disable=None):
+            noise = link.update(**frame).noise_variance
+        extra = inputs.saved_hardware() | {"noise_variance": np.asarray(noise)}
+        write_arrays(options.out, saved_kernel({"dense": link.kernel()}, inputs.numbering), extra)
+        print(f"{options.out}: kernel from {len(frames)} frames, noise variance {noise:.4g}")
 
 
 def _require_exportable(options: Namespace, hardware: Hardware) -> None:
@@ -134,30 +137,3 @@ def _require_exportable(options: Namespace, hardware: Hardware) -> None:
         require_writable(options.hex_out, ())
         if states != 2:
             raise InputError("--hex-out needs a surface with two states, as with --phase-bits 1.")
-
-
-def _renumbered(kernel: np.ndarray, numbering: Numbering) -> np.ndarray:
-    return reordered(kernel, numbering.saved_entries(len(kernel)))
-
-
-def _saved_kernel(kernel: Kernel, numbering: Numbering) -> dict[str, np.ndarray]:
-    if isinstance(kernel, JoinedKernel):
-        return _saved_kernel(kernel.left, numbering) | {"direct_kernel": kernel.right.dense()}
-    if isinstance(kernel, FactorKernel):
-        return {"factor": kernel.factor[numbering.saved_entries(kernel.size)]}
-    if not isinstance(kernel, KroneckerKernel) or kernel.size <= SMALL_SIZE:
-        return {"kernel": _renumbered(kernel.dense(), numbering)}
-    if len(kernel.bs) > 1:
-        return {}  # A large scenario would fill the file, and is given again with --scenario.
-    return {"bs": kernel.bs[0], "ris": numbering.outward(numbering.outward(kernel.ris[0]).T).T}
-
-
-def _restored_kernel(inputs: Inputs, saved: ArrayFile, direct_given: bool) -> Fields:
-    whole = inputs.files.open(str(saved.path))
-    forms = {"kernel": "dense", "factor": "factor", "bs": "kronecker"}
-    form = next((form for name, form in forms.items() if name in saved.arrays), None)
-    if form is None:
-        return {}
-    direct = whole.get("direct_kernel")
-    kernel = inputs.kernel(whole, form, direct_given or direct is not None)
-    return {"kernel": kernel, "direct_kernel": direct}

@@ -5,15 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from app.cli.inputs import Fields, Inputs
-from app.errors import InputError
-from app.files import ArrayFile
-from app.files.reading import AmbiguityError, Fit, fits
-from app.services.shapes import shaped
+from rispilot.app.cli.inputs import Fields, Inputs
+from rispilot.app.cli.pilot_rows import PilotRows, read_pilot_rows
+from rispilot.app.errors import InputError
+from rispilot.app.files import ArrayFile
+from rispilot.app.files.reading import AmbiguityError, Fit, fits
+from rispilot.app.schemas.shapes import shaped
 
 _SURFACE = "phase_shifts", "state_indices"
-# Frames this long that come back under one number are more likely a counter that wrapped.
-_WHOLE_FRAME = 4
 
 
 def geometry_of(file: ArrayFile) -> Fields:
@@ -63,10 +62,15 @@ def read_received(inputs: Inputs, file: ArrayFile, pilots: int) -> dict[str, np.
         name = file.find(role)
         return {} if name is None else {role: file.take(name, role, fit)}
 
-    fields = beside("pilot_indices", partial(shaped, field="pilot_indices", Q=None))
-    count = len(fields["pilot_indices"]) if fields else pilots
-    received = file.pick("received", partial(inputs.by_frame, role="received", file=file, Q=count))
-    frames = len(received)
+    listed = getattr(inputs.options, "pilot_indices", None) is not None
+    if not listed and (rows := read_pilot_rows(file, pilots)) is not None:
+        fields, count = _scattered(rows, pilots), pilots
+    else:
+        fields = beside("pilot_indices", partial(shaped, field="pilot_indices", Q=None))
+        count = len(fields["pilot_indices"]) if fields else pilots
+        fit = partial(inputs.by_frame, role="received", file=file, Q=count)
+        fields["received"] = file.pick("received", fit)
+    frames = len(fields["received"])
 
     def symbols(array: np.ndarray) -> np.ndarray:
         if array.size > max(array.shape, default=1):
@@ -84,17 +88,19 @@ def read_received(inputs: Inputs, file: ArrayFile, pilots: int) -> dict[str, np.
             np.resize(array, count) if array.size == 1 else array, "pilot_symbols", Q=count
         )
 
-    return fields | {"received": received} | beside("pilot_symbols", symbols)
+    stated = getattr(inputs.options, "pilot_symbols", None) is not None
+    return (
+        fields
+        if "pilot_symbols" in fields and not stated
+        else fields | beside("pilot_symbols", symbols)
+    )
 
 
 def read_log(inputs: Inputs, log: ArrayFile, patterns: dict[str, np.ndarray]) -> list[Fields]:
     """Return each frame of a log, which has a row for each pilot or for each frame."""
     pilots = next(iter(patterns.values())).shape[-2]
-    numbers, received = log.get("frame"), log.find("received")
-    if numbers is not None:
-        one_pilot_each = received and numbers.size == pilots == log.arrays[received].size
-        if one_pilot_each or len(np.unique(numbers)) < numbers.size:
-            return list(_from_pilot_rows(log, numbers.real.ravel(), patterns))
+    if (rows := read_pilot_rows(log, pilots)) is not None:
+        return list(_frames_of(rows, patterns, pilots))
     fields = read_received(inputs, log, pilots)
     frames = len(fields["received"])
     for name, array in patterns.items():
@@ -108,43 +114,26 @@ def read_log(inputs: Inputs, log: ArrayFile, patterns: dict[str, np.ndarray]) ->
     ]
 
 
-def _from_pilot_rows(
-    log: ArrayFile, numbers: np.ndarray, patterns: dict[str, np.ndarray]
-) -> Iterator[Fields]:
-    def by_row(role: str) -> Fit:
-        return partial(shaped, field=role, rows=len(numbers), subcarriers=None)
-
-    samples = {"received": log.pick("received", by_row("received"))}
-    if (name := log.find("pilot_symbols")) is not None:
-        symbols = log.take(name, "pilot_symbols", by_row("pilot_symbols"))
-        samples["pilot_symbols"] = symbols.repeat(
-            samples["received"].shape[1] // symbols.shape[1], 1
-        )
-    own_patterns = len(next(iter(patterns.values()))) == len(numbers)
-    columns, shared = (patterns, {}) if own_patterns else ({}, patterns)
-    if not own_patterns and (name := log.find("pilot_indices")) is not None:
-        columns = {"pilot_indices": log.take(name, "pilot_indices", by_row("pilot_indices"))}
-    places = np.arange(len(numbers))
-    if (name := log.find("pilot")) is not None:
-        places = log.take(name, "pilot", by_row("pilot")).real[:, 0]
-    for unsorted in _frame_rows(numbers, log):
-        rows = unsorted[np.argsort(places[unsorted], kind="stable")]
-        frame = {name: column[rows].T for name, column in samples.items()}
-        yield frame | shared | {name: column[rows] for name, column in columns.items()}
+def _frames_of(rows: PilotRows, patterns: dict[str, np.ndarray], pilots: int) -> Iterator[Fields]:
+    own_patterns = pilots == len(rows.samples["received"]) and len(rows.frames) > 1
+    indices = {} if own_patterns else rows.indices(pilots)
+    for number, own in rows.frames.items():
+        frame = {name: column[own].T for name, column in rows.samples.items()}
+        if own_patterns:
+            yield frame | {name: column[own] for name, column in patterns.items()}
+        else:
+            yield frame | patterns | {"pilot_indices": indices[number]}
 
 
-def _frame_rows(numbers: np.ndarray, log: ArrayFile) -> list[np.ndarray]:
-    """Return the rows of each frame: in the log's order, or by number if they are mixed."""
-    runs = np.split(np.arange(len(numbers)), np.flatnonzero(np.diff(numbers)) + 1)
-    frames, counts = np.unique(numbers, return_counts=True)
-    if len(runs) == len(frames):
-        return runs
-    if np.median([len(run) for run in runs]) >= _WHOLE_FRAME:
-        raise InputError(
-            f"In {log.path} a frame's number comes back after other frames. If the counter wraps "
-            "or restarts, number the frames anew; if those rows are one frame, sort by frame."
-        )
-    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(counts)[:-1])
+def _scattered(rows: PilotRows, pilots: int) -> dict[str, np.ndarray]:
+    """Return the samples as (F, Q), with NaN for the pilots that are missing."""
+    fields, indices = {}, rows.indices(pilots)
+    for name, column in rows.samples.items():
+        grid = np.full((len(rows.frames), column.shape[1], pilots), np.nan, complex)
+        for block, (number, own) in zip(grid, rows.frames.items(), strict=True):
+            block[:, indices[number]] = column[own].T
+        fields[name] = grid.reshape(-1, pilots)
+    return fields
 
 
 def _surface_array(file: ArrayFile, fit: Fit) -> str:

@@ -7,18 +7,18 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure, FigureBase
 
-from app.cli.inputs import Inputs
-from app.cli.pilots import geometry_of, read_patterns
-from app.errors import InputError
-from app.files import ArrayFile, Files, require_writable
-from app.schemas.requests import PatternSpec
-from app.schemas.wire import validated
-from app.services.pilots import surface_patterns
-from app.settings import Settings
-from core.angular import angular_grid
-from core.arrays import power
-from core.hardware import Hardware
-from core.kernels import checked_dense
+from rispilot.app.cli.inputs import Inputs
+from rispilot.app.cli.pilots import geometry_of, read_patterns
+from rispilot.app.errors import InputError
+from rispilot.app.files import ArrayFile, Files, require_writable
+from rispilot.app.schemas.requests import PatternSpec
+from rispilot.app.schemas.wire import validated
+from rispilot.app.services.reading.pilots import surface_patterns
+from rispilot.app.settings import OwnLimits
+from rispilot.core.angular import angular_grid
+from rispilot.core.arrays import power
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import checked_dense
 
 _MOST_PATTERNS, _MOST_ANTENNAS = 48, 8
 _RANGE_DB = 40
@@ -28,12 +28,9 @@ _PHASE = {"cmap": "twilight", "vmin": -180, "vmax": 180}
 def plot(options: Namespace) -> None:
     """Draw one file's content."""
     require_writable(options.out, (".png", ".pdf", ".svg"))
-    limits = Settings.from_environment().limits
-    files = Files(limits)
+    files = Files(OwnLimits.of_this_machine())
     file = files.open(options.file)
-    inputs = Inputs(
-        options, files, limits, file, geometry_of(file) if options.what == "patterns" else None
-    )
+    inputs = Inputs(options, files, file, geometry_of(file) if options.what == "patterns" else None)
     if options.what == "patterns":
         figure = _patterns(file, inputs)
     elif options.what == "kernel":

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from core.simulation import Point, pilots_needed
+from rispilot.core.simulation import Point, pilots_needed
 
 _TARGET_DB = -10.0
 _PAPER_PILOTS = {

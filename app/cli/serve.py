@@ -8,10 +8,10 @@ from contextlib import ExitStack, closing
 
 import uvicorn
 
-from app.errors import InputError, ServiceError
-from app.http.guard import is_loopback
-from app.settings import Settings, default_pool_size
-from app.store import open_store
+from rispilot.app.errors import InputError, ServiceError
+from rispilot.app.http.guard import is_loopback
+from rispilot.app.settings import Settings, default_pool_size
+from rispilot.app.store import open_store
 
 _STREAM_MESSAGE_BYTES = 16 * 2**20
 
@@ -43,7 +43,7 @@ def serve(options: Namespace) -> None:
                 tempfile.TemporaryDirectory()
             )
         uvicorn.run(
-            "app.http.application:create_app",
+            "rispilot.app.http.application:create_app",
             factory=True,
             host=options.host,
             port=options.port,

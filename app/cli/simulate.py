@@ -10,20 +10,19 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from app.cli import report
-from app.cli.inputs import Inputs
-from app.errors import InputError
-from app.files import Files
-from app.schemas.kernels import ScenarioSpec
-from app.schemas.wire import validated
-from app.services import budget
-from app.services.kernels import require_learnable
-from app.services.scenarios import build_scenario
-from app.settings import Limits, Settings, cores
-from core.hardware import Hardware
-from core.learners import ChannelFrame, LinkModel, learn_batch
-from core.simulation import LEARNERS, SCHEMES, Experiment, evaluate, train
-from core.warmup import warm_up
+from rispilot.app.cli import report
+from rispilot.app.cli.inputs import Inputs
+from rispilot.app.errors import InputError
+from rispilot.app.files import Files
+from rispilot.app.schemas.kernels import ScenarioSpec
+from rispilot.app.schemas.wire import validated
+from rispilot.app.services.reading.learnable import require_learnable
+from rispilot.app.services.stored.scenarios import build_scenario
+from rispilot.app.settings import Limits, OwnLimits, cores
+from rispilot.core.hardware import Hardware
+from rispilot.core.learners import ChannelFrame, LinkModel, learn_batch
+from rispilot.core.simulation import LEARNERS, SCHEMES, Experiment, evaluate, train
+from rispilot.core.warmup import warm_up
 
 
 class _Plan(NamedTuple):
@@ -48,7 +47,7 @@ _QUICK = _Plan(
 
 def simulate(options: Namespace) -> None:
     """Run both sweeps and the learning curve on all cores, and report them."""
-    limits, usual = Settings.from_environment().limits, _QUICK if options.quick else _FULL
+    limits, usual = OwnLimits.of_this_machine(), _QUICK if options.quick else _FULL
     plan = _Plan(
         *(getattr(options, name, None) or value for name, value in usual._asdict().items())
     )
@@ -99,7 +98,7 @@ def _require_sane(options: Namespace, plan: _Plan, limits: Limits) -> None:
 
 
 def _experiment(options: Namespace, plan: _Plan, limits: Limits, learns: bool) -> Experiment:
-    inputs = Inputs(options, Files(limits), limits, assumed={"antennas": 4, "elements": [8, 8]})
+    inputs = Inputs(options, Files(limits), assumed={"antennas": 4, "elements": [8, 8]})
     hardware, rng, scenario = (
         inputs.hardware,
         np.random.default_rng(options.seed),
@@ -121,11 +120,8 @@ def _experiment(options: Namespace, plan: _Plan, limits: Limits, learns: bool) -
             "A scenario has no direct path. Replay channels that have one with --channels."
         )
     spec, frames = validated(ScenarioSpec, scenario or {}), plan.trials + plan.training_frames
-    cost = budget.scenario_kernel(hardware, spec.ris_bs.fixed)[0] + budget.scenario_channels(
-        hardware, frames
-    )
-    cost.require(limits, "elements")
     model = build_scenario(spec, hardware)
+    limits.afford(model.kernel_cost + model.channels_cost(frames), "elements")
     trials = model.channels(plan.trials, rng)
     return Experiment(
         hardware, model.kernel, model.channels(plan.training_frames, rng), trials, options.seed

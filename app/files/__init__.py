@@ -1,8 +1,8 @@
 """Users' files of arrays."""
 
-from app.files.formats import read_s_parameters
-from app.files.reading import ArrayFile, Files
-from app.files.writing import require_writable, write_arrays, write_hex, write_integers
+from rispilot.app.files.formats import read_s_parameters
+from rispilot.app.files.reading import ArrayFile, Files
+from rispilot.app.files.writing import require_writable, write_arrays, write_hex, write_integers
 
 __all__ = [
     "ArrayFile",

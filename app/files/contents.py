@@ -22,6 +22,7 @@ class Contents:
         arrays: by name.
         faults: for an array that cannot be used, why. It matters only if that one is wanted.
         parts: the arrays from which others were made.
+        columns: those of them that are plain columns of a table, and may be wanted alone.
         notes: a table's columns of text.
         skipped: what else the file holds, in words.
     """
@@ -29,6 +30,7 @@ class Contents:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
     parts: set[str] = field(default_factory=set)
+    columns: list[str] = field(default_factory=list)
     notes: set[str] = field(default_factory=set)
     skipped: list[str] = field(default_factory=list)
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from app.errors import InputError, ServiceError
-from app.files.contents import UNNAMED, Contents, Guard
-from app.files.matlab import read_mat
-from app.files.tables import read_table
-from app.settings import Limits
+from rispilot.app.errors import InputError, ServiceError
+from rispilot.app.files.contents import UNNAMED, Contents, Guard
+from rispilot.app.files.matlab import read_mat
+from rispilot.app.files.tables import read_table
+from rispilot.app.settings import Limits
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat")
 

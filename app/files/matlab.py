@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from app.files.contents import Contents, Guard
+from rispilot.app.files.contents import Contents, Guard
 
 _HEADER_BYTES, _COMPRESSED = 128, 15
 _NUMERIC_CLASSES = (b"double", b"single", b"int", b"uint", b"logical")

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from app.errors import InputError
-from app.files.contents import UNNAMED, Contents
-from app.files.formats import READERS, TABLE_SUFFIXES, read_arrays
-from app.files.tables import AXES
-from app.settings import Limits
+from rispilot.app.errors import InputError
+from rispilot.app.files.contents import UNNAMED, Contents
+from rispilot.app.files.formats import READERS, TABLE_SUFFIXES, read_arrays
+from rispilot.app.files.tables import AXES
+from rispilot.app.settings import Limits
 from rispilot.codec import CodecError, checked
 
 # Gives an array the shape that its role calls for, or raises `InputError`.
@@ -31,7 +31,7 @@ class Files:
     """The files of one command, each read once."""
 
     def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+        self.limits = limits
         self._read: dict[Path, tuple[Contents, dict[str, str]]] = {}
 
     def open(self, source: str) -> "ArrayFile":
@@ -40,7 +40,7 @@ class Files:
         named = Path(stem).suffix.lower() in READERS and not Path(source).exists()
         path = Path(stem if named else source)
         if path not in self._read:
-            self._read[path] = read_arrays(path, self._limits), {}
+            self._read[path] = read_arrays(path, self.limits), {}
         return ArrayFile(path, *self._read[path], name.split(",") if named else [])
 
     def account(self) -> Iterator[str]:
@@ -90,11 +90,16 @@ class ArrayFile:
             )
         if name := self.named[0] if self.named else self.find(role):
             return name
+        if role in self._contents.skipped:
+            raise InputError(f"In {self.path}, {role} is no numeric array. Save it as a matrix.")
         names = self._contents.candidates
-        if len(names) > 1:
+        if len(names) > 1 or self._contents.skipped:
             names = [name for name in names if name.rpartition(".")[2] not in _ROLES]
         if len(names) > 1:
             names = [name for name in names if fits(fit, self.arrays[name])]
+        if len(names) > 1 and role == "received":
+            # Pilots are complex, where times and powers are not.
+            names = [name for name in names if self.arrays[name].imag.any()] or names
         if len(names) != 1:
             raise self._undecided(role, len(names))
         return names[0]
@@ -118,6 +123,13 @@ class ArrayFile:
         self._taken[name] = note
         return fitted
 
+    def is_marked(self, name: str, meaning: str) -> bool:
+        """Whether the flag called `name` is set; if so, it is noted in these words."""
+        if marked := bool(self.arrays[name].any()):
+            self._taken[name] = meaning
+        self._contents.parts.add(name)
+        return marked
+
     def _existing(self, name: str) -> str:
         # A table's names are read in lower case.
         found = name if name in self.arrays else self.find(name.lower())
@@ -138,7 +150,7 @@ class ArrayFile:
         names = [
             name
             for name in self.arrays
-            if name not in self._contents.parts or UNNAMED in self.arrays
+            if name not in self._contents.parts or name in self._contents.columns
         ]
         shapes = [f"{name!r} ({_shape(self.arrays[name])})" for name in names]
         unread = f", and what is no numeric array: {_some(self._contents.skipped)}"

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.errors import InputError
-from app.files import cells
-from app.files.contents import UNNAMED, Contents
+from rispilot.app.errors import InputError
+from rispilot.app.files import cells
+from rispilot.app.files.contents import UNNAMED, Contents
 
+PILOT_NUMBERS = "pilot_indices", "pilot", "pilot_index", "pilot_idx", "pilot_number", "pattern"
 # Names of what data are listed against or annotated with, and never of the data.
-AXES = {"frame", "pilot", "subcarrier", "sample", "index", "idx", "note", "comment"}
+AXES = {*PILOT_NUMBERS, "frame", "subcarrier", "sample", "index", "idx", "note", "comment"}
 AXES |= {"t", "time", "timestamp", "date", "f", "freq", "frequency"}
 
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|[%!]|//|sep=|BEGIN\b|END\b")
@@ -131,9 +132,15 @@ def _header(headings: list[_Row], width: int) -> _Row | None:
     return max(exact, key=lambda row: (_is_known(row), len(set(row.cells))), default=None)
 
 
+def _name(cell: str) -> str:
+    """Return a column's name without its unit; `S21(REAL)` and `re:S21` name parts."""
+    name = re.sub(r" *[\[(](re|im|real|imag)[\])]", r"_\1", cell.lower())
+    return re.sub(r"[ :]", "_", _UNIT.sub("", name))
+
+
 def _is_known(row: _Row) -> bool:
     """Whether a row holds a name that only a header would."""
-    names = [_UNIT.sub("", cell.lower()) for cell in row.cells]
+    names = [_name(cell) for cell in row.cells]
     return len(names) > 1 and any(name in AXES or _TELLING.fullmatch(name) for name in names)
 
 
@@ -152,7 +159,7 @@ def _unnamed(path: Path, body: list[_Row]) -> Contents:
 
 
 def _named(header: _Row, body: list[_Row]) -> Contents:
-    names = [_UNIT.sub("", cell.lower()).replace(" ", "_") for cell in header.cells]
+    names = [_name(cell) for cell in header.cells]
     names[0] = names[0] or "index"  # The row labels that pandas adds.
     repeats, seen, contents = Counter(names), Counter[str](), Contents()
     for place, name in enumerate(names):
@@ -168,8 +175,9 @@ def _named(header: _Row, body: list[_Row]) -> Contents:
     # A column with no number in it is a note.
     contents.notes = {name for name in columns if _is_text(contents, name)}
     data = [name for name in contents.candidates if name not in AXES]
-    if len(data) > 1 and not contents.parts:
+    if len(data) > 1 and not contents.parts and "received" not in data:
         contents.combine(UNNAMED, np.hstack([contents.arrays[name] for name in data]), data)
+        contents.columns = data
     return contents
 
 
@@ -185,7 +193,7 @@ def _group(contents: Contents) -> None:
             groups[found[1] or UNNAMED].append((int(found[2]), name))
     for name, members in groups.items():
         parts = [part for _, part in sorted(members)]
-        if name not in contents.arrays:
+        if name not in contents.arrays and (len(parts) > 1 or parts[0].endswith(("]", "_1"))):
             contents.combine(name, np.hstack([contents.arrays[part] for part in parts]), parts)
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from app.errors import InputError
-from app.files.tables import write_table
+from rispilot.app.errors import InputError
+from rispilot.app.files.tables import write_table
 
 SUFFIXES = (".npz", ".mat", ".npy", ".csv")
 

@@ -11,17 +11,17 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
-from app.errors import InputError, ServiceError
-from app.http import logs, openapi
-from app.http.bodies import Bodies
-from app.http.lanes import Lanes
-from app.http.middleware import Gate
-from app.http.problems import explain, problem
-from app.http.routes import router
-from app.http.websocket import estimate_stream
-from app.schemas.wire import explained
-from app.settings import Settings
-from core.warmup import use_one_blas_thread
+from rispilot.app.errors import InputError, ServiceError
+from rispilot.app.http import logs, openapi
+from rispilot.app.http.bodies import Bodies
+from rispilot.app.http.dispatch import Dispatcher
+from rispilot.app.http.middleware import Gate
+from rispilot.app.http.problems import explain, problem
+from rispilot.app.http.routes import router
+from rispilot.app.http.websocket import estimate_stream
+from rispilot.app.schemas.wire import explained
+from rispilot.app.settings import Settings
+from rispilot.core.warmup import use_one_blas_thread
 
 _DESCRIPTION = """Pilot design and channel estimation for reconfigurable intelligent surfaces.
 
@@ -40,10 +40,10 @@ def create_app() -> ASGIApp:
     @asynccontextmanager
     async def lifespan(api: FastAPI) -> AsyncIterator[None]:
         use_one_blas_thread()
-        api.state.bodies, api.state.lanes = Bodies(settings.limits), Lanes(settings)
-        api.state.lanes.pool.start()
+        api.state.bodies, api.state.dispatcher = Bodies(settings.limits), Dispatcher(settings)
+        api.state.dispatcher.pool.start()
         yield
-        await api.state.lanes.close()
+        await api.state.dispatcher.close()
         logs.flush()
 
     api = FastAPIOffline(

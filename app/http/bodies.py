@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 
 from starlette.requests import Request
 
-from app.errors import BusyError
-from app.settings import Limits
+from rispilot.app.errors import BusyError
+from rispilot.app.settings import Limits
 
 _BODIES_AT_ONCE = 3
 

@@ -5,8 +5,8 @@ import hmac
 import ipaddress
 from urllib.parse import urlsplit
 
-from app.http.problems import Answer, problem
-from app.settings import Settings
+from rispilot.app.http.problems import Answer, problem
+from rispilot.app.settings import Settings
 
 _OPEN_PATHS = ("/healthz", "/readyz")
 

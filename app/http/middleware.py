@@ -7,11 +7,11 @@ import time
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from app.http import metrics
-from app.http.guard import refusal
-from app.http.logs import log, request_id
-from app.http.problems import problem
-from app.settings import Settings
+from rispilot.app.http import metrics
+from rispilot.app.http.guard import refusal
+from rispilot.app.http.logs import log, request_id
+from rispilot.app.http.problems import problem
+from rispilot.app.settings import Settings
 
 _SAFE_ID = re.compile(rb"[\w.:-]{1,64}")
 _METHODS = frozenset({"GET", "POST", "PUT", "DELETE"})

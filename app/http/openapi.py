@@ -6,8 +6,8 @@ from fastapi import FastAPI
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from app.schemas import requests
-from app.schemas.replies import Problem
+from rispilot.app.schemas import requests
+from rispilot.app.schemas.replies import ProblemDocument
 
 _REFERENCE = "#/components/schemas/{model}"
 _SMALL = {"antennas": 2, "elements": [2, 2]}
@@ -42,7 +42,7 @@ _EXAMPLES: dict[type[BaseModel], dict[str, Any]] = {
 
 def documented(request: type[BaseModel] | None, reply: type[BaseModel] | None) -> dict[str, Any]:
     """Return the route options that describe these bodies."""
-    problem = {"application/problem+json": {"schema": _reference(Problem)}}
+    problem = {"application/problem+json": {"schema": _reference(ProblemDocument)}}
     refusals = {code: {"description": "A problem.", "content": problem} for code in ("4XX", "5XX")}
     options: dict[str, Any] = {"response_model": reply, "responses": refusals}
     if request is not None:
@@ -58,7 +58,7 @@ def complete(api: FastAPI) -> None:
 
     def document() -> dict[str, Any]:
         if api.openapi_schema is None:
-            models = [(model, "validation") for model in (*_EXAMPLES, Problem)]
+            models = [(model, "validation") for model in (*_EXAMPLES, ProblemDocument)]
             schemas = models_json_schema(models, ref_template=_REFERENCE)[1]["$defs"]  # type: ignore[arg-type]
             generate()["components"]["schemas"].update(schemas)
         return generate()

@@ -6,23 +6,24 @@ would delay every quick answer.
 
 import asyncio
 import os
+import pickle
 import subprocess
 import sys
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from app.errors import BusyError
-from app.http.logs import log, request_id
-from app.http.operations import Job
-from app.http.problems import Answer
-from app.http.worker import HEADER
+from rispilot.app.errors import BusyError
+from rispilot.app.http.jobs import Job
+from rispilot.app.http.logs import log, request_id
+from rispilot.app.http.problems import Answer
+from rispilot.app.http.worker import HEADER
 
 _LONGEST_WAIT_SECONDS = 120.0
 # A signal to the whole process group is the listener's to handle, from before the slow imports on.
 _PROGRAM = """from signal import SIG_IGN, SIGINT, SIGTERM, signal
 signal(SIGINT, SIG_IGN), signal(SIGTERM, SIG_IGN)
-from app.http.worker import main
+from rispilot.app.http.worker import main
 main()"""
 _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
@@ -62,7 +63,7 @@ class _Worker:
         return await asyncio.shield(asyncio.wrap_future(self._exit))
 
     async def run(self, job: Job) -> Answer:
-        label = "\n".join([job.operation, job.link, request_id.get()]).encode()
+        label = pickle.dumps((job.request, job.link, request_id.get()))
         header = HEADER.pack(0, len(label), len(job.body))
         return await asyncio.wrap_future(
             self._threads.submit(self._exchange, header + label, job.body)

@@ -1,4 +1,4 @@
-"""Answers as they leave for a client, and the one mapping from errors to statuses."""
+"""Answers as they leave for a client."""
 
 import traceback
 from http import HTTPStatus
@@ -6,21 +6,11 @@ from typing import NamedTuple
 
 from starlette.responses import Response
 
-from app import errors
-from app.http.logs import log
-from app.schemas.replies import Problem
-from app.schemas.wire import render
+from rispilot.app.http.logs import log
+from rispilot.app.schemas.replies import ProblemDocument
+from rispilot.app.schemas.wire import render
+from rispilot.app.statuses import refusal_of
 
-_STATUSES: list[tuple[type[Exception], int]] = [
-    (errors.InputError, 422),
-    (errors.NotFoundError, 404),
-    (errors.ConflictError, 409),
-    (errors.RecordError, 409),
-    (errors.TooLargeError, 413),
-    (errors.BusyError, 503),
-    (errors.StoreSetupError, 503),
-    (errors.StoreFullError, 507),
-]
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -43,16 +33,15 @@ def problem(status: int, detail: str, field: str = "") -> Answer:
     # A caller's text may hold lone surrogates, which JSON cannot carry.
     detail, field = (text.encode(errors="replace").decode() for text in (detail, field))
     title = HTTPStatus(status).phrase
-    return Answer(status, render(Problem(status=status, title=title, detail=detail, field=field)))
+    return Answer(
+        status, render(ProblemDocument(status=status, title=title, detail=detail, field=field))
+    )
 
 
 def explain(error: Exception) -> Answer:
     """Return the problem document for any error."""
-    for kind, status in _STATUSES:
-        if isinstance(error, kind):
-            return problem(status, str(error), getattr(error, "field", ""))
-    if isinstance(error, MemoryError):
-        return problem(413, "The request needs more memory than the service has. Send less.")
+    if (refusal := refusal_of(error)) is not None:
+        return problem(*refusal)
     # Only places are logged, since an error's own text may hold a caller's numbers.
     places = [
         f"{frame.filename}:{frame.lineno}" for frame in traceback.extract_tb(error.__traceback__)

@@ -1,56 +1,56 @@
-"""The routes. Each hands its bytes to a lane, and holds no logic of its own."""
+"""The routes. Each hands its bytes to the dispatcher, and holds no logic of its own."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from app.errors import BusyError
-from app.http import metrics
-from app.http.lanes import Lanes
-from app.http.openapi import EXAMPLE_LINK, documented
-from app.http.operations import Job
-from app.http.problems import Answer
-from app.schemas import replies, requests
-from app.schemas.fields import LINK_PATTERN
-from app.schemas.wire import render
-from rispilot.codec import Encoding, dumps
+from rispilot.app.errors import BusyError
+from rispilot.app.http import metrics
+from rispilot.app.http.dispatch import Dispatcher
+from rispilot.app.http.jobs import Job
+from rispilot.app.http.openapi import EXAMPLE_LINK, documented
+from rispilot.app.http.problems import Answer
+from rispilot.app.schemas import replies, requests
+from rispilot.app.schemas.fields import LINK_PATTERN, Model
+from rispilot.app.schemas.wire import render
+from rispilot.codec import Encoding
 
 router = APIRouter()
 LinkPath = Annotated[str, Path(pattern=LINK_PATTERN, examples=[EXAMPLE_LINK])]
 
 
-def _lanes(request: Request) -> Lanes:
-    lanes: Lanes = request.app.state.lanes
-    return lanes
+def _dispatcher(request: Request) -> Dispatcher:
+    dispatcher: Dispatcher = request.app.state.dispatcher
+    return dispatcher
 
 
 def _reply(reply: replies.Reply) -> Response:
     return Answer(200, render(reply)).response()
 
 
-async def _in_pool(request: Request, operation: str, link: str = "") -> Response:
+async def _in_pool(request: Request, kind: type[Model], link: str = "") -> Response:
     async with request.app.state.bodies.of(request) as body:
-        return (await _lanes(request).heavy(Job(operation, body, link))).response()
+        return (await _dispatcher(request).heavy(Job(kind, body, link))).response()
 
 
 @router.post("/design", **documented(requests.DesignRequest, replies.DesignReply))
 async def design(request: Request) -> Response:
     """Design combiners and phase shifts for a kernel or a link, or score your own."""
-    return await _in_pool(request, "design")
+    return await _in_pool(request, requests.DesignRequest)
 
 
 @router.post("/estimate", **documented(requests.EstimateRequest, replies.EstimateReply))
 async def estimate(request: Request) -> Response:
     """Estimate the channel, by `design_id` or from the patterns that were applied."""
     async with request.app.state.bodies.of(request) as body:
-        return (await _lanes(request).estimate(body)).response()
+        return (await _dispatcher(request).estimate(body)).response()
 
 
 @router.post("/beamform", **documented(requests.BeamRequest, replies.BeamReply))
 async def beamform(request: Request) -> Response:
     """Find the combiner and phase shifts with the most received power."""
-    return await _in_pool(request, "beamform")
+    return await _in_pool(request, requests.BeamRequest)
 
 
 _PUT = documented(requests.LinkRequest, replies.LinkReply)
@@ -60,27 +60,25 @@ _PUT["responses"][201] = {"description": "The link is new.", "model": replies.Li
 @router.put("/links/{id}", **_PUT)
 async def put_link(request: Request, id: LinkPath) -> Response:
     """Make a link. The examples below use this one, so run it first."""
-    return await _in_pool(request, "put_link", id)
+    return await _in_pool(request, requests.PutLinkRequest, id)
 
 
 @router.post("/kernel/update", **documented(requests.UpdateRequest, replies.UpdateReply))
 async def update(request: Request) -> Response:
     """Learn from one frame of a link, estimate it, and design the next if asked."""
-    return await _in_pool(request, "update")
+    return await _in_pool(request, requests.UpdateRequest)
 
 
 @router.get("/links", **documented(None, replies.LinksReply))
 async def list_links(request: Request) -> Response:
     """List every link's id."""
-    lanes = _lanes(request)
-    return _reply(replies.LinksReply(links=await lanes.light(lanes.service.store.links)))
+    return (await _dispatcher(request).brief(requests.LinksRequest())).response()
 
 
 @router.get("/links/{id}", **documented(None, replies.LinkReply))
 async def get_link(request: Request, id: LinkPath) -> Response:
     """Show a link's settings and how many frames it has."""
-    lanes = _lanes(request)
-    return _reply(await lanes.light(lambda: lanes.service.links.get(id)))
+    return (await _dispatcher(request).brief(requests.GetLinkRequest(link=id))).response()
 
 
 @router.get("/links/{id}/kernel", **documented(None, replies.KernelReply))
@@ -88,28 +86,26 @@ async def link_kernel(
     request: Request, id: LinkPath, encoding: Annotated[Encoding, Query()] = "lists"
 ) -> Response:
     """Fetch the kernel that a link has learned."""
-    job = Job("link_kernel", dumps({"link": id, "encoding": encoding}), id)
-    return (await _lanes(request).heavy(job)).response()
+    job = Job(requests.LinkKernelRequest(link=id, encoding=encoding))
+    return (await _dispatcher(request).heavy(job)).response()
 
 
 @router.delete("/links/{id}", status_code=204, **documented(None, None))
 async def delete_link(request: Request, id: LinkPath) -> Response:
     """Delete a link with its frames and designs."""
-    lanes = _lanes(request)
-    await lanes.light(lambda: lanes.service.links.delete(id))
-    return Response(status_code=204)
+    return (await _dispatcher(request).brief(requests.DeleteLinkRequest(link=id))).response()
 
 
 @router.post("/scenario/kernel", **documented(requests.ScenarioRequest, replies.KernelReply))
 async def scenario_kernel(request: Request) -> Response:
     """Compute the channel model's kernel."""
-    return await _in_pool(request, "scenario_kernel")
+    return await _in_pool(request, requests.ScenarioRequest)
 
 
 @router.post("/scenario/channels", **documented(requests.ChannelsRequest, replies.ChannelsReply))
 async def scenario_channels(request: Request) -> Response:
     """Draw channels from the channel model."""
-    return await _in_pool(request, "scenario_channels")
+    return await _in_pool(request, requests.ChannelsRequest)
 
 
 @router.get("/healthz", **documented(None, replies.Status))
@@ -121,9 +117,9 @@ async def healthz() -> Response:
 @router.get("/readyz", **documented(None, replies.Status))
 async def readyz(request: Request) -> Response:
     """Say that the store answers and the compiled code is warm."""
-    lanes = _lanes(request)
-    await lanes.light(lanes.service.store.ping)
-    if not lanes.pool.ready:
+    dispatcher = _dispatcher(request)
+    await dispatcher.light(dispatcher.service.store.ping)
+    if not dispatcher.pool.ready:
         raise BusyError("The compiled code is still warming up. Try again shortly.")
     return _reply(replies.Status(status="ready"))
 
@@ -131,4 +127,6 @@ async def readyz(request: Request) -> Response:
 @router.get("/metrics", response_class=Response)
 async def show_metrics(request: Request) -> Response:
     """Expose Prometheus metrics."""
-    return Response(await _lanes(request).light(metrics.exposition), media_type=CONTENT_TYPE_LATEST)
+    return Response(
+        await _dispatcher(request).light(metrics.exposition), media_type=CONTENT_TYPE_LATEST
+    )

@@ -2,15 +2,16 @@
 
 from contextlib import suppress
 
+import numpy as np
 from fastapi import WebSocket, WebSocketDisconnect
 
-from app.errors import BusyError, InputError
-from app.http import metrics
-from app.http.lanes import INLINE_BYTES, INLINE_PRODUCTS, Lanes
-from app.http.problems import explain
-from app.schemas.requests import StreamMessage, StreamOpening
-from app.schemas.wire import parse, render
-from app.services.stream import Stream
+from rispilot.app.errors import BusyError, InputError
+from rispilot.app.http import metrics
+from rispilot.app.http.dispatch import INLINE_BYTES, INLINE_PRODUCTS, Dispatcher
+from rispilot.app.http.problems import explain
+from rispilot.app.schemas.requests import StreamMessage, StreamOpening
+from rispilot.app.schemas.wire import parse, render
+from rispilot.app.services.operations.stream import WIRE, Stream
 from rispilot.codec import Encoding, dumps
 
 # A product of many frames runs this much faster for each multiplication than one frame's does.
@@ -21,8 +22,8 @@ _LONGEST_TEXT = 2**20
 class _Session:
     """A connection's stream, once its first message has opened one."""
 
-    def __init__(self, lanes: Lanes) -> None:
-        self._lanes, self._limits = lanes, lanes.service.limits
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher, self._limits = dispatcher, dispatcher.service.limits
         self._stream: Stream | None = None
         self._encoding: Encoding = "lists"
 
@@ -32,7 +33,9 @@ class _Session:
             raise InputError("A text message holds one frame's pilots; send many frames in binary.")
         if stream is None:
             opening = parse(StreamOpening, body, self._limits)
-            self._stream = await self._lanes.light(lambda: self._lanes.service.open_stream(opening))
+            self._stream = await self._dispatcher.light(
+                lambda: self._dispatcher.service.open_stream(opening)
+            )
             self._encoding = opening.encoding
             return dumps({"pilots": self._stream.pilots})
 
@@ -41,30 +44,37 @@ class _Session:
 
         pilots = len(body) // 128 + 1
         quick = len(body) <= INLINE_BYTES and pilots * stream.products_per_frame <= INLINE_PRODUCTS
-        return await self._lanes.light(add, quick)
+        return await self._dispatcher.light(add, quick)
 
     async def binary(self, body: bytes) -> bytes:
         stream = self._stream
         if stream is None:
             raise InputError('Open the stream first, with {"design_id": ...}.', "design_id")
-        products = len(body) // (8 * stream.pilots) * stream.products_per_frame
-        quick = products <= INLINE_PRODUCTS * _BATCH_SPEEDUP
-        return await self._lanes.light(lambda: stream.estimate_frames(body), quick)
+        frame_bytes = stream.pilots * WIRE.itemsize
+        if not body or len(body) % frame_bytes:
+            raise InputError(
+                f"A binary message holds whole frames of {stream.pilots} complex64 pilots, "
+                f"{frame_bytes} bytes each; this one has {len(body)} bytes.",
+                "received",
+            )
+        frames = np.frombuffer(body, WIRE).reshape(-1, stream.pilots)
+        quick = len(frames) * stream.products_per_frame <= INLINE_PRODUCTS * _BATCH_SPEEDUP
+        return await self._dispatcher.light(lambda: stream.estimate_frames(frames).tobytes(), quick)
 
 
 async def estimate_stream(socket: WebSocket) -> None:
     """Answer each message in turn. A bad one gets a problem document, and the stream goes on."""
-    lanes: Lanes = socket.app.state.lanes
-    if lanes.streams >= lanes.service.limits.streams:
+    dispatcher: Dispatcher = socket.app.state.dispatcher
+    if dispatcher.streams >= dispatcher.service.limits.streams:
         busy = BusyError("Too many streams are open. Close one, or raise RISPILOT_MAX_STREAMS.")
         return await socket.send_denial_response(explain(busy).response())
-    lanes.streams += 1
+    dispatcher.streams += 1
     try:
         with metrics.STREAMS.track_inprogress(), suppress(WebSocketDisconnect):
             await socket.accept()
-            await _converse(socket, _Session(lanes))
+            await _converse(socket, _Session(dispatcher))
     finally:
-        lanes.streams -= 1
+        dispatcher.streams -= 1
 
 
 async def _converse(socket: WebSocket, session: _Session) -> None:

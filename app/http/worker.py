@@ -4,16 +4,17 @@ A message is `HEADER` (a status, and the lengths of two parts) followed by the p
 """
 
 import os
+import pickle
 import struct
 import sys
 from typing import BinaryIO
 
-from app.http.logs import request_id
-from app.http.operations import Job, perform
-from app.services import Service
-from app.settings import Settings
-from app.store import open_store
-from core.warmup import warm_up
+from rispilot.app.http.jobs import Job, perform
+from rispilot.app.http.logs import request_id
+from rispilot.app.services.service import Service
+from rispilot.app.settings import Settings
+from rispilot.app.store import open_store
+from rispilot.core.warmup import warm_up
 
 HEADER = struct.Struct("<HIQ")
 _NICENESS = 10
@@ -48,6 +49,6 @@ def _serve(jobs: BinaryIO, answers: BinaryIO) -> None:
         if len(header) < HEADER.size:
             return service.store.close()
         _, label_size, body_size = HEADER.unpack(header)
-        operation, link, identifier = jobs.read(label_size).decode().split("\n")
+        request, link, identifier = pickle.loads(jobs.read(label_size))  # From our own listener.
         request_id.set(identifier)
-        status, reply = perform(service, Job(operation, jobs.read(body_size), link))
+        status, reply = perform(service, Job(request, jobs.read(body_size), link))

@@ -4,8 +4,8 @@ from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from app.schemas.fields import Array, Model, Seed
-from core.channel import ModelName
+from rispilot.app.schemas.fields import Array, Model, Seed
+from rispilot.core.channel import ModelName
 
 Spacing = Annotated[float, Field(ge=0.01, le=100, description="In wavelengths.")]
 Degrees = Annotated[float, Field(ge=-360, le=360)]

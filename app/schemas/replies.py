@@ -1,11 +1,12 @@
 """The body of each reply. A field that does not apply is left out, never null."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
-from app.schemas.fields import ARRAY_SCHEMA
+from rispilot.app.schemas.fields import ARRAY_SCHEMA
+from rispilot.app.schemas.hardware import HardwareSpec
 
 Array = Annotated[np.ndarray, WithJsonSchema(ARRAY_SCHEMA)]
 Indices = Annotated[np.ndarray, WithJsonSchema({"type": "array", "items": {}})]
@@ -17,117 +18,128 @@ class Reply(BaseModel):
     model_config = ConfigDict(arbitrary_types_allowed=True, frozen=True)
 
 
+def _about(description: str) -> Any:
+    return Field(description=description)
+
+
+Warnings = Annotated[list[str], _about("Reasons to doubt the result, each a sentence or two.")]
+NoiseVariance = Annotated[float, _about("The noise variance assumed, in the units of `received`.")]
+PredictedNmse = Annotated[
+    float, _about("The expected squared error over the channel's power, in dB.")
+]
+
+
 class DesignReply(Reply):
     """Patterns, and what to expect of them."""
 
-    design_id: str
-    method: str
-    pilots: int
-    combiners: Array = Field(description="Q x M.")
-    phase_shifts: Array = Field(description="Q x N.")
-    state_indices: Indices | None = Field(default=None, description="Q x N, with discrete states.")
-    noise_variance: float
-    predicted_nmse_db: float
-    bound_nmse_db: float
-    mutual_information_bits: float
-    warnings: list[str]
+    design_id: str = _about("Names the design in later requests.")
+    method: str = _about("How the patterns were chosen; `given` for your own.")
+    pilots: int = _about("Q.")
+    combiners: Array = _about("Q x M; all 1 for one antenna.")
+    phase_shifts: Array = _about("Q x N reflection coefficients.")
+    state_indices: Annotated[Indices | None, _about("Q x N, with discrete states.")] = None
+    noise_variance: NoiseVariance
+    predicted_nmse_db: PredictedNmse
+    bound_nmse_db: float = _about("An NMSE that no Q pilots can pass.")
+    mutual_information_bits: float = _about("Between one frame's pilots and the channel.")
+    warnings: Warnings
 
 
 class EstimateReply(Reply):
     """Channels; `mmse` adds its account of them."""
 
-    channel: Array = Field(description="M x N, or F x M x N.")
-    predicted_nmse_db: float | None = None
-    fit: float | None = Field(
-        default=None, description="Near 1 when kernel and noise explain the pilots."
+    channel: Array = _about("M x N, or F x M x N.")
+    predicted_nmse_db: Annotated[float | None, _about("With `mmse`, the expected NMSE in dB.")] = (
+        None
     )
-    noise_variance: float | None = None
-    warnings: list[str]
+    fit: Annotated[float | None, _about("Near 1 when kernel and noise explain the pilots.")] = None
+    noise_variance: Annotated[float | None, _about("With `mmse`, the one given or learned.")] = None
+    warnings: Warnings
 
 
 class StreamReply(Reply):
     """The estimate from the frame's pilots so far."""
 
-    channel: Array
-    predicted_nmse_db: float
-    pilots_received: int
-    frame_complete: bool
-    warnings: list[str]
+    channel: Array = _about("M x N.")
+    predicted_nmse_db: PredictedNmse
+    pilots_received: int = _about("How many of this frame's pilots have come.")
+    frame_complete: bool = _about("Whether the next message begins a new frame.")
+    warnings: Warnings
 
 
-class LinkReply(Reply):
+class LinkReply(Reply, HardwareSpec):
     """A link's settings and progress."""
 
-    link: str
-    antennas: int
-    elements: int | list[int]
-    phase_bits: int | None = None
-    ris_states: Array | None = None
-    combiner_bits: int | None = None
-    groups: Indices | None = None
-    direct_path: bool
-    phase_drift: bool
-    noise_variance: float | None = None
-    window: int
-    learner: str
-    has_starting_kernel: bool
-    frames: int
-    frames_in_window: int
-    warnings: list[str]
+    model_config = ConfigDict(extra="ignore")
+
+    link: str = _about("Its id.")
+    noise_variance: Annotated[float | None, _about("As given; absent if it is learned.")] = None
+    window: int = _about("How many of the latest frames it learns from.")
+    learner: str = _about("`auto` or `paper`.")
+    has_starting_kernel: bool = _about("Whether it was given a kernel to start from.")
+    frames: int = _about("Frames accepted so far.")
+    frames_in_window: int = _about("How many of those it still holds.")
+    warnings: Warnings
+
+
+class NewLinkReply(LinkReply):
+    """The settings of a link that this request made."""
 
 
 class LinksReply(Reply):
     """Every link's id."""
 
-    links: list[str]
+    links: list[str] = _about("The ids, sorted.")
 
 
 class KernelReply(Reply):
     """A kernel as `/design` accepts it."""
 
-    kernel: dict[str, Array]
-    noise_variance: float | None = None
+    kernel: dict[str, Array] = _about("Its `dense` matrix, or a `factor` of it.")
+    noise_variance: Annotated[float | None, _about("A link's, as given or learned.")] = None
 
 
 class UpdateReply(Reply):
     """A frame's estimate, and the link after it."""
 
-    channel: Array
-    frames: int
-    frames_in_window: int
-    noise_variance: float
-    predicted_nmse_db: float
-    duplicate: bool
-    next_design: DesignReply | None = None
-    warnings: list[str]
+    channel: Array = _about("This frame's: M x N, or S x M x N for S subcarriers.")
+    frames: int = _about("Frames accepted so far, with this one.")
+    frames_in_window: int = _about("How many of those the link still holds.")
+    noise_variance: NoiseVariance
+    predicted_nmse_db: PredictedNmse
+    duplicate: bool = _about("Whether this frame id had been counted before.")
+    next_design: Annotated[DesignReply | None, _about("With `next_pilots`, the next frame's.")] = (
+        None
+    )
+    warnings: Warnings
 
 
 class BeamReply(Reply):
     """One combiner and one set of phase shifts."""
 
-    combiner: Array
-    phase_shifts: Array
-    state_indices: Indices | None = None
-    gain_db: float
-    direct_gain_db: float | None = None
+    combiner: Array = _about("M weights; the output is conj(combiner) @ channel @ phase_shifts.")
+    phase_shifts: Array = _about("N reflection coefficients.")
+    state_indices: Annotated[Indices | None, _about("N, with discrete states.")] = None
+    gain_db: float = _about("The output's mean noise-free power, in dB.")
+    direct_gain_db: Annotated[float | None, _about("The best from the direct path alone.")] = None
 
 
 class ChannelsReply(Reply):
     """Drawn channels."""
 
-    channels: Array = Field(description="F x M x N.")
+    channels: Array = _about("F x M x N.")
 
 
 class Status(Reply):
     """A health check's answer."""
 
-    status: str
+    status: str = _about("`alive` or `ready`.")
 
 
-class Problem(Reply):
-    """An RFC 9457 problem document."""
+class ProblemDocument(Reply):
+    """An error, as in RFC 9457."""
 
-    status: int
-    title: str
-    detail: str
-    field: str = Field(description="The field at fault; empty when none is.")
+    status: int = _about("The HTTP status.")
+    title: str = _about("That status in words.")
+    detail: str = _about("The cause, and what to do about it.")
+    field: str = _about("The field at fault; empty when none is.")

@@ -4,9 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field
 
-from app.schemas.fields import (
+from rispilot.app.schemas.fields import (
     Array,
-    Bits,
     Count,
     Decibels,
     DesignId,
@@ -16,32 +15,15 @@ from app.schemas.fields import (
     Variance,
     whole,
 )
-from app.schemas.kernels import Kernel, ScenarioSpec
-from core.designs import Method
-from core.estimators import EstimatorName
+from rispilot.app.schemas.hardware import HardwareSpec
+from rispilot.app.schemas.kernels import Kernel, ScenarioSpec
 from rispilot.codec import Encoding
+from rispilot.core.designs import Method
+from rispilot.core.estimators import EstimatorName
 
-Shape = Annotated[list[Count], Field(min_length=2, max_length=2)]
 FrameId = Annotated[
     Annotated[str, Field(min_length=1, max_length=256)] | int, BeforeValidator(whole)
 ]
-
-
-class HardwareSpec(Model):
-    """Geometry, and what the hardware can be set to."""
-
-    antennas: Count | None = Field(default=None, description="M.")
-    elements: Count | Shape | None = Field(default=None, description="[rows, cols], or N.")
-    phase_bits: Bits | None = Field(default=None, description="The states are exp(2 pi j k / 2^b).")
-    ris_states: Array | None = Field(
-        default=None, description="Each state's reflection coefficient."
-    )
-    combiner_bits: Bits | None = None
-    groups: Array | None = Field(
-        default=None, description="N integers; equal ones share a control line."
-    )
-    direct_path: bool | None = Field(default=None, description="The channel is M x (N + 1).")
-    phase_drift: bool | None = Field(default=None, description="By default, as `direct_path`.")
 
 
 class PriorSpec(HardwareSpec):
@@ -143,10 +125,30 @@ class ChannelsRequest(ScenarioRequest):
     seed: Seed = 0
 
 
-class LinkQuery(Encoded):
-    """A link named in a path."""
+class InPath(Model):
+    """A request about the link that its path names."""
 
     link: LinkId
+
+
+class PutLinkRequest(InPath, LinkRequest):
+    """Make a link, or confirm one that is alike."""
+
+
+class GetLinkRequest(InPath):
+    """Describe a link."""
+
+
+class DeleteLinkRequest(InPath):
+    """Remove a link with its frames and designs."""
+
+
+class LinkKernelRequest(Encoded, InPath):
+    """Fetch the kernel that a link expects of its next frame."""
+
+
+class LinksRequest(Model):
+    """List every link."""
 
 
 class StreamOpening(Encoded):

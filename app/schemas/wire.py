@@ -1,16 +1,17 @@
 """Turn bytes into requests and replies into bytes."""
 
 import math
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails, from_json
 
-from app.errors import InputError
-from app.schemas.replies import Reply
-from app.settings import Limits
-from rispilot.codec import Encoding, dumps, encode_array
+from rispilot.app.errors import InputError
+from rispilot.app.schemas.replies import Reply
+from rispilot.app.settings import Limits
+from rispilot.codec import Encoding, all_finite, dumps, encode_array
 
 Request = TypeVar("Request", bound=BaseModel)
 
@@ -20,8 +21,8 @@ _LONGEST_NAME = 40
 _MOST_FIELDS = 64
 
 
-def parse(model: type[Request], body: bytes, limits: Limits) -> Request:
-    """Return the request in a JSON `body`, refusing one that would unpack too far."""
+def parse(model: type[Request], body: bytes, limits: Limits, **path: str) -> Request:
+    """Return the request in a JSON `body` and its `path`, refusing one that unpacks too far."""
     if len(body) * _CONTAINER_COST > limits.json_values:
         count = _values(body, limits.json_values)
         limits.require("json_values", count, "JSON values (base64 arrays count as one)")
@@ -29,6 +30,10 @@ def parse(model: type[Request], body: bytes, limits: Limits) -> Request:
         document = from_json(body, cache_strings=False)
     except ValueError as error:
         raise InputError(f"The body is not valid JSON: {error}.") from None
+    if path and isinstance(document, dict):
+        if repeated := sorted(path.keys() & document.keys()):
+            raise InputError(f"Drop {repeated[0]}: the path names it.", repeated[0])
+        document |= path
     return validated(model, document)
 
 
@@ -48,25 +53,28 @@ def validated(model: type[Request], document: object) -> Request:
 
 def render(reply: Reply, encoding: Encoding = "lists") -> bytes:
     """Return `reply` as JSON."""
-    return dumps(_plain(reply, encoding))
+    return dumps(as_fields(reply, lambda array: encode_array(array, encoding)))
 
 
 def require_finite(values: np.ndarray | float) -> None:
     """Fail on a result that overflowed, which JSON would otherwise turn into null."""
-    if not (math.isfinite(values) if isinstance(values, float) else np.isfinite(values).all()):
+    if not (math.isfinite(values) if isinstance(values, float) else all_finite(values)):
         raise FloatingPointError("a result is not finite")
 
 
-def _plain(value: Any, encoding: Encoding) -> Any:
+def as_fields(value: Any, convert: Callable[[np.ndarray], object]) -> Any:
+    """Return the fields of a reply that apply, with `convert` on its complex arrays."""
     if isinstance(value, Reply):
         value = vars(value)
     if isinstance(value, dict):
-        return {name: _plain(item, encoding) for name, item in value.items() if item is not None}
+        return {name: as_fields(item, convert) for name, item in value.items() if item is not None}
     if isinstance(value, np.ndarray) and value.dtype.kind == "i":
-        return np.ascontiguousarray(value)
+        return np.array(value, order="C")
     if isinstance(value, np.ndarray | float):
         require_finite(value)
-    return encode_array(value, encoding) if isinstance(value, np.ndarray) else value
+    if isinstance(value, np.ndarray):
+        return convert(value)
+    return float(value) if isinstance(value, float) else value
 
 
 def _values(body: bytes, enough: int) -> int:

@@ -1,5 +1,1 @@
-"""The service layer, which routes, the stream and the command line all call."""
-
-from app.services.service import Service
-
-__all__ = ["Service"]
+"""The service layer, which the routes, the stream and `rispilot.Local` enter through `Service`."""

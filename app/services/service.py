@@ -1,53 +1,84 @@
 """The one entrance to the service layer."""
 
-from app.schemas.replies import BeamReply, DesignReply, EstimateReply, KernelReply, UpdateReply
-from app.schemas.requests import (
-    BeamRequest,
-    DesignRequest,
-    EstimateRequest,
-    StreamOpening,
-    UpdateRequest,
-)
-from app.services import beams, budget, designing, estimating
-from app.services.links import LinkRegistry
-from app.services.references import References
-from app.services.scenarios import kernel_reply
-from app.services.stream import Stream
-from app.services.updates import Updater
-from app.settings import Limits
-from app.store import Store
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rispilot.app.schemas import requests
+from rispilot.app.schemas.fields import Model
+from rispilot.app.schemas.replies import Reply
+from rispilot.app.services.operations import kernels, links
+from rispilot.app.services.operations.beamform import beamform
+from rispilot.app.services.operations.design import design
+from rispilot.app.services.operations.estimate import estimate
+from rispilot.app.services.operations.stream import Stream
+from rispilot.app.services.operations.update import update
+from rispilot.app.services.reading.beamform import read_beam
+from rispilot.app.services.reading.design import read_design
+from rispilot.app.services.reading.estimate import read_estimate, read_stored_source
+from rispilot.app.services.reading.links import read_link_kernel, read_settings, read_update
+from rispilot.app.services.reading.scenarios import read_draw, read_scenario
+from rispilot.app.services.stored.catalogue import Catalogue
+from rispilot.app.settings import Limits
+from rispilot.app.store import Store
+
+_Request = TypeVar("_Request")
+_Job = TypeVar("_Job")
+_Operation = Callable[[Any, Catalogue], Reply | None]
+
+
+def _then(
+    read: Callable[[_Request, Catalogue], _Job], run: Callable[[_Job, Catalogue], Reply]
+) -> _Operation:
+    return lambda request, stored: run(read(request, stored), stored)
+
+
+_OPERATIONS: dict[type[Model], _Operation] = {
+    requests.DesignRequest: _then(read_design, design),
+    requests.EstimateRequest: _then(read_estimate, estimate),
+    requests.BeamRequest: _then(read_beam, beamform),
+    requests.UpdateRequest: _then(read_update, update),
+    requests.PutLinkRequest: _then(read_settings, links.put_link),
+    requests.LinkKernelRequest: _then(read_link_kernel, kernels.link_kernel),
+    requests.ScenarioRequest: _then(read_scenario, kernels.scenario_kernel),
+    requests.ChannelsRequest: _then(read_draw, kernels.scenario_channels),
+    requests.GetLinkRequest: links.get_link,
+    requests.DeleteLinkRequest: links.delete_link,
+    requests.LinksRequest: links.list_links,
+}
 
 
 class Service:
     """All that rispilot does, on one store. It is safe to call from several threads."""
 
     def __init__(self, store: Store, limits: Limits) -> None:
-        self.store, self.limits, self._stored = store, limits, References(store, limits)
-        self.shelf, self.links = self._stored.shelf, LinkRegistry(store, limits)
+        self.store, self.limits, self.stored = store, limits, Catalogue(store, limits)
 
-    def design(self, request: DesignRequest) -> DesignReply:
-        """Design pilots, or score the caller's own, and store them."""
-        return designing.design(request, self._stored)
+    def perform(self, request: Model) -> Reply | None:
+        """Read `request` and carry it out. Overflow is caught in results, not warned of."""
+        with np.errstate(all="ignore"):
+            return _OPERATIONS[type(request)](request, self.stored)
 
-    def estimate(self, request: EstimateRequest) -> EstimateReply:
-        """Estimate the channel of one frame or many."""
-        return estimating.estimate(request, self._stored)
-
-    def update(self, request: UpdateRequest) -> UpdateReply:
-        """Add a frame to a link; once this returns, the frame is stored."""
-        return Updater(self.store, self._stored).update(request)
-
-    def beamform(self, request: BeamRequest) -> BeamReply:
-        """Return the beam with the most received power."""
-        return beams.beamform(request, self._stored)
-
-    def open_stream(self, opening: StreamOpening) -> Stream:
+    def open_stream(self, opening: requests.StreamOpening) -> Stream:
         """Start a stream; one for a link keeps the kernel that the link has now."""
-        source = estimating.source(EstimateRequest(design_id=opening.design_id), self._stored)
-        return Stream(source.estimator, self.limits)
+        request = requests.EstimateRequest(design_id=opening.design_id)
+        return Stream(read_stored_source(request, self.stored).estimator, self.limits)
 
-    def link_kernel(self, link: str, encoding: str) -> KernelReply:
-        """Return the kernel that a link expects of its next frame."""
-        problem = self._stored.links.current(link).learner.problem
-        budget.reply(problem.kernel.size**2, encoding).require(self.limits, "encoding")
-        return kernel_reply(problem.kernel, problem.noise_variance)
+    def bare_products(self, request: Model) -> int | None:
+        """Return a request's multiplications, if it only applies an estimator that is at hand."""
+        if not isinstance(request, requests.EstimateRequest) or request.received is None:
+            return None
+        design = self.stored.designs.ready(request.design_id or "")
+        if design is None or not design.estimator.factored or request.estimator != "mmse":
+            return None
+        variations = (
+            request.link,
+            request.pilot_indices,
+            request.pilot_symbols,
+            request.noise_variance,
+        )
+        if any(value is not None for value in variations):
+            return None
+        estimator = design.estimator
+        return request.received.size * (estimator.hardware.size + len(estimator.patterns))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from app.errors import RecordError
+from rispilot.app.errors import RecordError
 
 FORMAT = 1
 _MAGIC = b"RISP"
@@ -32,19 +32,18 @@ class NewerFormatError(RecordError):
 
 def dump(tree: Tree) -> bytes:
     """Return the record of `tree`."""
-    parts = _parts(tree)
-    checksum = 0
-    for part in parts:
-        checksum = zlib.crc32(part, checksum)
-    return b"".join([_PREFIX.pack(_MAGIC, FORMAT, checksum), *parts])
+    return _record(_parts(tree))
 
 
 def digest(tree: Tree) -> str:
     """Return a name that only equal trees share."""
-    state = hashlib.sha256()
-    for part in _parts(tree):
-        state.update(part)
-    return state.hexdigest()[:32]
+    return _digest(_parts(tree))
+
+
+def dump_and_digest(tree: Tree) -> tuple[bytes, str]:
+    """Return both, from one walk of `tree`."""
+    parts = _parts(tree)
+    return _record(parts), _digest(parts)
 
 
 def load(record: bytes, what: str) -> Tree:
@@ -79,6 +78,20 @@ def load(record: bytes, what: str) -> Tree:
         return dict(restored(orjson.loads(body[_LENGTH.size : start])))
     except (ValueError, TypeError):
         raise damaged from None
+
+
+def _record(parts: list[Any]) -> bytes:
+    checksum = 0
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    return b"".join([_PREFIX.pack(_MAGIC, FORMAT, checksum), *parts])
+
+
+def _digest(parts: list[Any]) -> str:
+    state = hashlib.sha256()
+    for part in parts:
+        state.update(part)
+    return state.hexdigest()[:32]
 
 
 def _parts(tree: Tree) -> list[Any]:

@@ -8,10 +8,18 @@ from typing import Any
 
 from redis import exceptions
 
-from app.errors import ConflictError, RecordError, StoreAwayError, StoreFullError
-from app.store import redis_scripts as scripts
-from app.store.base import DESIGN_SECONDS, FRAME_IDS_KEPT, Commit, Head, LinkDump, Snapshot, Store
-from app.store.redis_connection import Connection
+from rispilot.app.errors import ConflictError, RecordError, StoreAwayError, StoreFullError
+from rispilot.app.store import redis_scripts as scripts
+from rispilot.app.store.base import (
+    DESIGN_SECONDS,
+    FRAME_IDS_KEPT,
+    Commit,
+    Head,
+    LinkDump,
+    Snapshot,
+    Store,
+)
+from rispilot.app.store.redis_connection import Connection
 
 _INDEX = "rispilot:links"
 _DESIGNS = "rispilot:{designs}:"

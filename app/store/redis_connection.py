@@ -13,7 +13,13 @@ from redis import Redis, RedisCluster, exceptions
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from app.errors import InputError, RecordError, StoreAwayError, StoreFullError, StoreSetupError
+from rispilot.app.errors import (
+    InputError,
+    RecordError,
+    StoreAwayError,
+    StoreFullError,
+    StoreSetupError,
+)
 
 TIMEOUT_SECONDS = 2.0
 # A call that moves much data gets a further time-out for each of these.

@@ -8,8 +8,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from app.errors import RecordError, StoreAwayError, StoreFullError, StoreSetupError
-from app.store.base import DESIGN_SECONDS, FRAME_IDS_KEPT, Commit, Head, LinkDump, Snapshot, Store
+from rispilot.app.errors import (
+    RecordError,
+    StoreAwayError,
+    StoreFullError,
+    StoreSetupError,
+    TooLargeError,
+)
+from rispilot.app.store.base import (
+    DESIGN_SECONDS,
+    FRAME_IDS_KEPT,
+    Commit,
+    Head,
+    LinkDump,
+    Snapshot,
+    Store,
+)
 
 # Records sit apart from the columns that change often, as SQLite rewrites whole rows.
 _SCHEMA = """
@@ -214,8 +228,8 @@ class SqliteStore(Store):
                 db = self._connection = self._connection or self._connect()
                 if kind != "read":
                     db.execute(f"PRAGMA synchronous = {'FULL' if kind == 'durable' else 'NORMAL'}")
-                db.execute("BEGIN" if kind == "read" else "BEGIN IMMEDIATE")
                 with db:
+                    db.execute("BEGIN" if kind == "read" else "BEGIN IMMEDIATE")
                     yield db
         except sqlite3.Error as error:
             translated = _translated(error)
@@ -267,11 +281,13 @@ def _read_only() -> StoreSetupError:
 
 def _translated(error: sqlite3.Error) -> Exception:
     name = getattr(error, "sqlite_errorname", "")
-    if name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLITE_TOOBIG"):
+    if name in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"):
         return StoreFullError(
             "The disk is full, so nothing was stored and every link is as it was. "
             "Free space in RISPILOT_DATA_DIR, then send the request again."
         )
+    if name == "SQLITE_TOOBIG":
+        return TooLargeError("SQLite holds no record over 1 GB. Give the kernel in a smaller form.")
     if name.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
         return _read_only()
     if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):

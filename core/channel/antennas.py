@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from core.arrays import Complex, Real
-from core.channel.coupling import PATCH_EXPONENT, dipole_coupling, patch_coupling
-from core.channel.rays import Fan
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.channel.coupling import PATCH_EXPONENT, dipole_coupling, patch_coupling
+from rispilot.core.channel.rays import Fan
 
 # A real patch leaks behind it; 30 dB is the limit that TR 38.901 puts on an element's attenuation.
 _BACK_LOBE = 1e-3

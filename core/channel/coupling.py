@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import gamma, jv, sici
 
-from core.arrays import Complex, Real
+from rispilot.core.arrays import Complex, Real
 
 # A patch's power pattern is cos^q of the angle from its normal.
 PATCH_EXPONENT = 1.0

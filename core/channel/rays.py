@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Real
-from core.channel.tables import RAY_DISTANCES, TABLES, ModelName
+from rispilot.core.arrays import Real
+from rispilot.core.channel.tables import RAY_DISTANCES, TABLES, ModelName
 
 _OFFSETS = np.concatenate([RAY_DISTANCES, np.negative(RAY_DISTANCES)])
 

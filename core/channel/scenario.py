@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.blas import zaxpy
 
-from core.arrays import Complex, power
-from core.channel.antennas import PlanarArray
-from core.channel.rays import Hop
-from core.errors import InputError
-from core.kernels import DenseKernel, FactorKernel, Kernel, KroneckerKernel
-from core.kernels.base import SMALL_SIZE, hermitian_root
+from rispilot.core.arrays import Complex, power
+from rispilot.core.channel.antennas import PlanarArray
+from rispilot.core.channel.rays import Hop
+from rispilot.core.cost import Cost
+from rispilot.core.errors import InputError
+from rispilot.core.kernels import DenseKernel, FactorKernel, Kernel, KroneckerKernel
+from rispilot.core.kernels.base import SMALL_SIZE, hermitian_root
 
 _CHUNK_ENTRIES = 2**21
 
@@ -54,6 +55,21 @@ class Scenario:
         ris *= user
         kernel = KroneckerKernel(np.tensordot(shares.T, bs, 1), ris)
         return DenseKernel(kernel.dense(), antennas) if kernel.size <= SMALL_SIZE else kernel
+
+    @property
+    def kernel_cost(self) -> Cost:
+        """The cost of `kernel`."""
+        antennas, elements = self.bs.size, self.ris.size
+        terms = min(2 * antennas - 1, 24) if self.fixed_seed is None else antennas
+        whole = (antennas * elements) ** 2 if antennas * elements <= SMALL_SIZE else 0
+        products = (60_000 + 600 * terms) * elements**2 + 3 * elements**3
+        return Cost.of(products, (terms + 6) * elements**2 + 2 * whole)
+
+    def channels_cost(self, frames: int) -> Cost:
+        """Return the cost of `channels`."""
+        elements, size = self.ris.size, self.bs.size * self.ris.size
+        products = frames * (500 * size + 8000 * elements + 3e5) + 40_000 * elements**2
+        return Cost.of(products + elements**3, 3 * frames * size + 5 * elements**2 + 2**22)
 
     def channels(self, frames: int, rng: np.random.Generator) -> Complex:
         """Draw (F, M, N) channels: each hop from its rays, and then their product."""

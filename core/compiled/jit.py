@@ -2,15 +2,22 @@
 
 import hashlib
 from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _VERSION = hashlib.sha256(_SOURCES).hexdigest()[:8]
+
+# Called whenever one of our functions must be compiled, because the cache lacks it.
+before_compiling: ContextVar[Callable[[], None]] = ContextVar(
+    "before_compiling", default=lambda: None
+)
 
 
 def compiled(function: _Function) -> _Function:
@@ -18,5 +25,21 @@ def compiled(function: _Function) -> _Function:
     # Machine code holds its callees too, but Numba watches only the function's own file. It names
     # the cached file after the function, so that name carries the version of all of them.
     function.__qualname__ += f"_{_VERSION}"
-    decorate = numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+    # Without inlining, a call goes to whichever copy of the callee was loaded first. The copies
+    # round differently, so a design would depend on what the process had done before.
+    decorate = numba.njit(
+        cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True
+    )
     return cast(_Function, decorate(function))
+
+
+class _Watch(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith(f"{__package__}."):
+            before_compiling.get()()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Watch())

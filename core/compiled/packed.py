@@ -8,8 +8,8 @@ travels as its real and imaginary planes, (2, ...), so that the loops vectorise.
 
 import numpy as np
 
-from core.arrays import Complex, Real
-from core.compiled.jit import compiled
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.compiled.jit import compiled
 
 
 def planes(values: Complex, dtype: type) -> Real:

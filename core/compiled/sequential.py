@@ -6,10 +6,16 @@ hold the starts and receive the result.
 
 import numpy as np
 
-from core.arrays import Real
-from core.compiled.jit import compiled
-from core.compiled.packed import add_outer, antenna_form, form_product, multiply, surface_form
-from core.compiled.solver import Effort, maximise, search
+from rispilot.core.arrays import Real
+from rispilot.core.compiled.jit import compiled
+from rispilot.core.compiled.packed import (
+    add_outer,
+    antenna_form,
+    form_product,
+    multiply,
+    surface_form,
+)
+from rispilot.core.compiled.solver import Effort, maximise, search
 
 
 @compiled
@@ -22,7 +28,7 @@ def fill(
     shift_states: Real,
     noise: float,
     effort: Effort,
-    rng: np.random.Generator,
+    rng: np.random.Generator | None,
 ) -> float:
     """Give each pilot in turn the largest x^H P x, and return the last pilot's."""
     antennas, size, dtype = len(posterior), posterior.shape[2], posterior.dtype
@@ -47,24 +53,32 @@ def fill(
 
 
 @compiled
-def _condition(posterior: Real, squared: Real, w: Real, v: Real, noise: float) -> None:
-    """Update P and P^2 for one more pilot; a negative `noise` takes the pilot out."""
+def condition(posterior: Real, squared: Real, w: Real, v: Real, noise: float) -> None:
+    """Update P and S = P^2 for one more pilot x; a negative `noise` takes the pilot out.
+
+    With u = P x, s = x^H u + noise and c = S x - u (x^H S x) / 2s, P loses u u^H / s, and S loses
+    (u c^H + c u^H) / s.
+    """
     shape = (2, len(posterior), posterior.shape[2])
     first, second = np.empty(shape), np.empty(shape)
     variance = multiply(posterior, w, v, first) + noise
-    gain = multiply(squared, w, v, second)
+    share = multiply(squared, w, v, second) / (2 * variance)
     add_outer(posterior, first, -1 / variance)
-    second -= first * (gain / (2 * variance))
+    u, c, u_energy, c_energy = first.ravel(), second.ravel(), 0.0, 1e-300
+    for i in range(len(u)):
+        c[i] -= share * u[i]
+        u_energy, c_energy = u_energy + u[i] ** 2, c_energy + c[i] ** 2
     # u c^H + c u^H is a difference of two squares, best conditioned when u and c weigh the same.
-    balance = ((first * first).sum() / ((second * second).sum() + 1e-300)) ** 0.25 + 1e-100
-    add_outer(squared, second * balance + first / balance, -0.5 / variance)
-    add_outer(squared, second * balance - first / balance, 0.5 / variance)
+    balance = (u_energy / c_energy) ** 0.25 + 1e-100
+    for i in range(len(u)):
+        u[i], c[i] = c[i] * balance + u[i] / balance, c[i] * balance - u[i] / balance
+    add_outer(squared, first, -0.5 / variance)
+    add_outer(squared, second, 0.5 / variance)
 
 
 @compiled
-def _raise_ratio(
-    numerator: Real,
-    denominator: Real,
+def raise_ratio(
+    forms: Real,
     vector: Real,
     free: int,
     states: Real,
@@ -72,7 +86,8 @@ def _raise_ratio(
     restarts: int,
     rng: np.random.Generator,
 ) -> None:
-    """Raise v^H A v / (v^H B v + noise): whatever raises A - ratio B raises the ratio."""
+    """Raise v^H A v / (v^H B v + noise), for `forms` A and B, by raising A - ratio B."""
+    numerator, denominator = forms[0], forms[1]
     product, form = np.empty_like(vector), np.empty_like(numerator)
     top, bottom, flat = numerator.ravel(), denominator.ravel(), form.ravel()
     for _ in range(2):
@@ -81,33 +96,3 @@ def _raise_ratio(
         for i in range(len(flat)):
             flat[i] = top[i] - ratio * bottom[i]
         search(form, vector, free, states, restarts // 2, rng)
-
-
-@compiled
-def exchange(
-    posterior: Real,
-    squared: Real,
-    combiners: Real,
-    shifts: Real,
-    free: int,
-    combiner_states: Real,
-    shift_states: Real,
-    noise: float,
-    restarts: int,
-    rng: np.random.Generator,
-) -> None:
-    """Take each pilot out, raise its exact gain x^H P^2 x / (x^H P x + noise), and put it back."""
-    antennas, size = len(posterior), posterior.shape[2]
-    scratch = np.empty((size, size))
-    by_surface, by_antenna = np.empty((2, 2, size, size)), np.empty((2, 2, antennas, antennas))
-    for pilot in range(len(combiners)):
-        w, v = combiners[pilot], shifts[pilot]
-        _condition(posterior, squared, w, v, -noise)
-        surface_form(squared, w, scratch, by_surface[0])
-        surface_form(posterior, w, scratch, by_surface[1])
-        _raise_ratio(by_surface[0], by_surface[1], v, free, shift_states, noise, restarts, rng)
-        if antennas > 1:
-            antenna_form(squared, v, scratch, by_antenna[0])
-            antenna_form(posterior, v, scratch, by_antenna[1])
-            _raise_ratio(by_antenna[0], by_antenna[1], w, antennas, combiner_states, noise, 8, rng)
-        _condition(posterior, squared, w, v, noise)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Real
-from core.compiled.jit import compiled
-from core.compiled.packed import form_product
+from rispilot.core.arrays import Real
+from rispilot.core.compiled.jit import compiled
+from rispilot.core.compiled.packed import form_product
 
 _MOMENTUM = 0.6
 _MOST_SWEEPS = 12
@@ -33,6 +33,13 @@ class Effort(NamedTuple):
 
 
 @compiled
+def _copy(source: Real, target: Real) -> None:
+    """Copy a vector; assigning to a slice would take Numba seconds longer to compile."""
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@compiled
 def _set_phases(vector: Real, target: Real, free: int) -> None:
     one = vector.dtype.type(1)
     for i in range(free):
@@ -52,7 +59,7 @@ def ascend(form: Real, vector: Real, free: int, steps: int) -> None:
         target, before = product.ravel(), previous.ravel()
         push = momentum if 1 < step < steps - 1 else vector.dtype.type(0)
         if step == 0:
-            before[:] = target
+            _copy(target, before)
         for i in range(len(target)):
             now = target[i]
             target[i] = now + push * (now - before[i])
@@ -126,7 +133,8 @@ def search(
         return
     trial, trial_product = np.empty_like(vector), np.empty_like(vector)
     for restart in range(min(restarts * 4 // max(count, 4), free * 2)):
-        trial[:], trial_product[:] = vector, product
+        _copy(vector.ravel(), trial.ravel())
+        _copy(product.ravel(), trial_product.ravel())
         trial_value = value
         if restart % 4 == 3:
             # Turning the direction U v tries the same beam on another rounding of its phases.
@@ -146,7 +154,8 @@ def search(
         trial_value += _settle(form, trial, trial_product, free, states, int(rng.random() * free))
         if trial_value > value:
             value = trial_value
-            vector[:], product[:] = trial, trial_product
+            _copy(trial.ravel(), vector.ravel())
+            _copy(trial_product.ravel(), product.ravel())
 
 
 @compiled
@@ -157,12 +166,15 @@ def maximise(
     states: Real,
     turn: int,
     effort: Effort,
-    rng: np.random.Generator,
+    rng: np.random.Generator | None,
 ) -> None:
-    """Take one turn at maximising a semidefinite form."""
+    """Take one turn at maximising v^H U v, for a semidefinite `form`, (2, N, N), in place.
+
+    `rng` is None for hardware without states, and then their search is not even compiled.
+    """
     if not states.size or turn <= effort.relaxed:
         ascend(form, vector, free, effort.steps)
-    if states.size and turn >= effort.relaxed:
+    if rng is not None and states.size and turn >= effort.relaxed:
         for i in range(free):
             k = _nearest(states, vector[0, i], vector[1, i])
             vector[0, i], vector[1, i] = states[0, k], states[1, k]

@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from core.compiled.solver import Effort
-from core.designs.greedy import DOUBLE_RANGE
-from core.designs.problem import Problem
-from core.designs.stepwise import fill_stepwise
-from core.hardware import Hardware
-from core.patterns import Patterns
+from rispilot.core.compiled.solver import Effort
+from rispilot.core.cost import Cost
+from rispilot.core.designs.greedy import DOUBLE_RANGE
+from rispilot.core.designs.problem import Problem
+from rispilot.core.designs.stepwise import fill_stepwise
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import Footprint
+from rispilot.core.patterns import Patterns
 
 _COMBINER_ONLY = Effort(rounds=1, relaxed=0, steps=40, restarts=8)
 
@@ -16,6 +18,11 @@ def ice_filling(problem: Problem, pilots: int, rng: np.random.Generator) -> Patt
     """Draw the phase shifts at random, then choose each combiner against the posterior."""
     start, space = problem.hardware.draw(pilots, rng), problem.space(pilots, 0, DOUBLE_RANGE)
     return fill_stepwise(space, start, _COMBINER_ONLY, rng, move_surface=False)
+
+
+def ice_filling_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
+    """Return the cost of `ice_filling`."""
+    return Cost.of(pilots * 20 * (kernel.entries + pilots * hardware.size))
 
 
 def dft(hardware: Hardware, pilots: int) -> Patterns:

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Complex, decibels, power
-from core.compiled.solver import Effort
-from core.designs.controls import to_controls, to_patterns
-from core.designs.stepwise import strengthen
-from core.hardware import Hardware
-from core.kernels import FactorKernel
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, decibels, power
+from rispilot.core.compiled.solver import Effort
+from rispilot.core.cost import Cost
+from rispilot.core.designs.controls import to_controls, to_patterns
+from rispilot.core.designs.stepwise import strengthen
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import FactorKernel
+from rispilot.core.patterns import Patterns
 
 _EXPLORE = Effort(rounds=5, relaxed=2, steps=8, restarts=16)
 _FROM_STATES = Effort(rounds=3, relaxed=-1, steps=8, restarts=16)
@@ -34,6 +35,12 @@ def beamform(channels: Complex, hardware: Hardware) -> Beam:
         direct = channels[:, :, -1:]
         direct_gain_db = decibels(float(power(_strongest(direct, bare).observe(direct)).mean()))
     return Beam(pattern, decibels(float(power(pattern.observe(channels)).mean())), direct_gain_db)
+
+
+def beam_cost(hardware: Hardware, channels: int) -> Cost:
+    """Return the cost of `beamform`."""
+    entries = hardware.columns**2
+    return Cost.of(20 * entries * (100 + channels), 4 * entries + 4 * channels * hardware.size)
 
 
 def _strongest(channels: Complex, hardware: Hardware) -> Patterns:

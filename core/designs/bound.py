@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from core.arrays import Real, decibels
+from rispilot.core.arrays import Real, decibels
 
 
 def water_filling(eigenvalues: Real, energy: float, noise_variance: float) -> tuple[int, float]:

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Complex, Real
-from core.compiled.packed import pack, planes
-from core.hardware import Hardware
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.compiled.packed import pack, planes
+from rispilot.core.hardware import Hardware
+from rispilot.core.patterns import Patterns
 
 
 class Controls(NamedTuple):

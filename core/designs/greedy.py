@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from core.compiled.sequential import fill
-from core.compiled.solver import Effort
-from core.designs.controls import pack_lines, to_controls, to_patterns
-from core.designs.problem import Problem
-from core.designs.refine import refine
-from core.designs.stepwise import fill_stepwise
-from core.kernels.base import SMALL_SIZE
-from core.patterns import Patterns
+from rispilot.core.compiled.sequential import fill
+from rispilot.core.compiled.solver import Effort
+from rispilot.core.cost import Cost
+from rispilot.core.designs.controls import pack_lines, to_controls, to_patterns
+from rispilot.core.designs.problem import Problem
+from rispilot.core.designs.refine import refine, refine_cost
+from rispilot.core.designs.stepwise import fill_stepwise
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import Footprint
+from rispilot.core.kernels.base import SMALL_SIZE
+from rispilot.core.patterns import Patterns
 
 SINGLE_RANGE, DOUBLE_RANGE = 1e6, 1e12
 _CONTINUOUS = Effort(rounds=3, relaxed=3, steps=7, restarts=0)
@@ -31,8 +34,19 @@ def greedy(problem: Problem, pilots: int, rng: np.random.Generator) -> Patterns:
     controls = to_controls(start, space.fixed, hardware, space.real_dtype)
     posterior = pack_lines(space.kernel.dense(), hardware, space.real_dtype)
     noise = space.noise * hardware.antennas
-    last = fill(posterior, *controls, noise, _DISCRETE if hardware.discrete else _CONTINUOUS, rng)
+    search = (_DISCRETE, rng) if hardware.discrete else (_CONTINUOUS, None)
+    last = fill(posterior, *controls, noise, *search)
     patterns = to_patterns(controls, hardware)
     if hardware.discrete or (pilots > _MANY_PILOTS and last < _RESOLVED * noise):
         return patterns
     return refine(problem, patterns, min(max(900 // pilots, 4), 12))
+
+
+def greedy_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
+    """Return the cost of `greedy`."""
+    columns, size = hardware.columns, hardware.size
+    if hardware.antennas * hardware.elements > SMALL_SIZE:
+        each = 200 * columns**2 + 10 * kernel.entries + pilots * (columns**2 + 30 * size)
+        return Cost.of(pilots * each, 3 * columns**2)
+    filling = Cost.of(pilots * size**2 * (100 if hardware.discrete else 10), 5 * size**2)
+    return filling + refine_cost(hardware, kernel, pilots)

@@ -2,14 +2,17 @@
 
 import numpy as np
 
-from core.arrays import complex_normal, phase
-from core.designs.bound import water_filling
-from core.designs.exchange import exchange_pilots
-from core.designs.greedy import greedy
-from core.designs.problem import Problem
-from core.designs.refine import refine
-from core.kernels.base import SMALL_SIZE
-from core.patterns import Patterns
+from rispilot.core.arrays import complex_normal, phase
+from rispilot.core.cost import Cost
+from rispilot.core.designs.bound import water_filling
+from rispilot.core.designs.exchange import exchange_pilots
+from rispilot.core.designs.greedy import greedy, greedy_cost
+from rispilot.core.designs.problem import Problem
+from rispilot.core.designs.refine import refine, refine_cost
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import Footprint
+from rispilot.core.kernels.base import SMALL_SIZE
+from rispilot.core.patterns import Patterns
 
 _EVALUATIONS, _ROUGH_EVALUATIONS = 40, 5
 _RELAXED_EVALUATIONS, _HELD_EVALUATIONS = 30, 8
@@ -38,6 +41,12 @@ def joint(problem: Problem, pilots: int, rng: np.random.Generator) -> list[Patte
         starts = (hardware.draw(pilots, rng) for _ in range(_TINY_STARTS))
         rivals += [exchange_pilots(problem, drawn, _PASSES + 1, _RESTARTS, rng) for drawn in starts]
     return [patterns, *rivals]
+
+
+def joint_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
+    """Return the cost of `joint`."""
+    small = hardware.antennas * hardware.elements <= SMALL_SIZE
+    return (greedy_cost if small else refine_cost)(hardware, kernel, pilots)
 
 
 def _along_eigenvectors(problem: Problem, pilots: int, rng: np.random.Generator) -> Patterns:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from core.arrays import Real
+from rispilot.core.arrays import Real
 
 _MEMORY = 8
 _MOST_HALVINGS = 4

@@ -3,30 +3,40 @@
 from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from core.designs.baselines import dft, ice_filling
-from core.designs.greedy import greedy
-from core.designs.joint import joint
-from core.designs.paper import algorithm_1
-from core.designs.problem import Problem
-from core.errors import InputError
-from core.estimators.drift import expected_nmse_db
-from core.estimators.mmse import Posterior, posterior
-from core.patterns import Patterns
+from rispilot.core.cost import Cost
+from rispilot.core.designs.baselines import dft, ice_filling, ice_filling_cost
+from rispilot.core.designs.greedy import greedy, greedy_cost
+from rispilot.core.designs.joint import joint, joint_cost
+from rispilot.core.designs.paper import algorithm_1, algorithm_1_cost
+from rispilot.core.designs.problem import Problem
+from rispilot.core.errors import InputError
+from rispilot.core.estimators.drift import expected_nmse_db
+from rispilot.core.estimators.mmse import Posterior, posterior, posterior_cost
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import Footprint
+from rispilot.core.patterns import Patterns
 
 Method = Literal["armo-joint", "armo", "armo-paper", "ice-filling", "dft", "random"]
 
-# Each method offers one or more candidates, and the exact score picks among them.
-_METHODS: dict[Method, Callable[[Problem, int, np.random.Generator], list[Patterns]]] = {
-    "armo-joint": joint,
-    "armo": lambda *job: [greedy(*job)],
-    "armo-paper": lambda *job: [algorithm_1(*job)],
-    "ice-filling": lambda *job: [ice_filling(*job)],
-    "dft": lambda problem, pilots, _: [dft(problem.hardware, pilots)],
-    "random": lambda problem, pilots, rng: [problem.hardware.draw(pilots, rng)],
+
+class _Search(NamedTuple):
+    """A method offers one or more candidates, and the exact score picks among them."""
+
+    run: Callable[[Problem, int, np.random.Generator], list[Patterns]]
+    cost: Callable[[Hardware, Footprint, int], Cost] = lambda *_: Cost()
+
+
+_METHODS: dict[Method, _Search] = {
+    "armo-joint": _Search(joint, joint_cost),
+    "armo": _Search(lambda *job: [greedy(*job)], greedy_cost),
+    "armo-paper": _Search(lambda *job: [algorithm_1(*job)], algorithm_1_cost),
+    "ice-filling": _Search(lambda *job: [ice_filling(*job)], ice_filling_cost),
+    "dft": _Search(lambda problem, pilots, _: [dft(problem.hardware, pilots)]),
+    "random": _Search(lambda problem, pilots, rng: [problem.hardware.draw(pilots, rng)]),
 }
 
 
@@ -47,8 +57,17 @@ def score(problem: Problem, patterns: Patterns) -> Design:
 
 def design(problem: Problem, pilots: int, method: Method = "armo-joint", seed: int = 0) -> Design:
     """Return `pilots` patterns that the hardware allows; the same arguments give the same ones."""
-    candidates = dict.fromkeys(_METHODS[method](problem, pilots, np.random.default_rng(seed)))
+    candidates = dict.fromkeys(_METHODS[method].run(problem, pilots, np.random.default_rng(seed)))
     return min((score(problem, patterns) for patterns in candidates), key=lambda made: made.nmse_db)
+
+
+def design_cost(hardware: Hardware, kernel: Footprint, pilots: int, method: Method | None) -> Cost:
+    """Return the cost of a design with its score and bound; with no method, of those alone."""
+    cost = posterior_cost(kernel, hardware.size, pilots) + Cost.of(0, kernel.entries)
+    if kernel.iterative:
+        block = pilots + 16
+        cost += Cost.of(2 * block * hardware.antennas * kernel.entries, 3 * block * hardware.size)
+    return cost if method is None else cost + _METHODS[method].cost(hardware, kernel, pilots)
 
 
 def fewest_pilots(

@@ -5,10 +5,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import eigvalsh
 
-from core.arrays import Complex
-from core.designs.controls import by_lines
-from core.designs.problem import Problem
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex
+from rispilot.core.cost import Cost
+from rispilot.core.designs.controls import by_lines
+from rispilot.core.designs.problem import Problem
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import Footprint
+from rispilot.core.patterns import Patterns
 
 # The paper gives no stopping rule; every loop stops at this relative change in x^H K x.
 TOLERANCE = 1e-4
@@ -69,3 +72,9 @@ def algorithm_1(
     if hardware.direct_path:
         shifts = shifts[:, :-1] * shifts[:, -1:].conj()
     return hardware.patterns(combiners / modulus, shifts)
+
+
+def algorithm_1_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
+    """Return the cost of `algorithm_1`."""
+    each = 0.02 + 2e-6 * hardware.columns**2 + 2e-7 * hardware.size**2
+    return Cost(pilots * each, 50 * hardware.size**2)

@@ -5,12 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from core.arrays import Complex, Real, complex_normal
-from core.designs.bound import bound_db
-from core.estimators.drift import drift_basis
-from core.hardware import Hardware
-from core.kernels import DenseKernel, JoinedKernel, Kernel
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Real, complex_normal
+from rispilot.core.designs.bound import bound_db
+from rispilot.core.estimators import Estimator
+from rispilot.core.estimators.drift import drift_basis
+from rispilot.core.estimators.mmse import Posterior
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel
+from rispilot.core.patterns import Patterns
 
 # A direct path this far above the strongest pilot is as good as unknown, and spares the search
 # the range that its real strength would need.
@@ -60,6 +62,11 @@ class Problem:
         cross = self.kernel.cross(Patterns(np.eye(antennas), last))
         shared = np.linalg.norm(cross.reshape(antennas, antennas, -1)[:, :, :-1]) ** 2
         return bool(shared > 1e-24 * self.direct.trace().real * self.cascaded.power(columns))
+
+    def estimator(self, patterns: Patterns, factored: Posterior | None = None) -> Estimator:
+        """Return the estimators for `patterns`, whose posterior may be `factored` already."""
+        kernel = self.kernel
+        return Estimator(lambda: kernel, self.hardware, patterns, self.noise_variance, factored)
 
     def bound_db(self, pilots: int, energy: float = 0.0) -> float:
         """Return the NMSE that no `pilots` patterns of this hardware, or of `energy`, can pass."""

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Complex, Real
-from core.designs.lbfgs import minimise
-from core.designs.problem import Problem, SearchSpace
-from core.hardware import nearest_states
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.cost import Cost
+from rispilot.core.designs.lbfgs import minimise
+from rispilot.core.designs.problem import Problem, SearchSpace
+from rispilot.core.estimators.mmse import posterior_cost
+from rispilot.core.hardware import Hardware, nearest_states
+from rispilot.core.kernels import Footprint
+from rispilot.core.patterns import Patterns
 
 _SINGLE_RANGE, _DOUBLE_RANGE = 3e5, 1e10
 _NEPERS_PER_DB = math.log(10) / 10
@@ -148,3 +151,9 @@ def refine(
         return start
     (antennas, _), (lines, _) = cost.settings(best)
     return problem.hardware.patterns(antennas, lines)
+
+
+def refine_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
+    """Return the cost of `refine`, which spends fewer gradients as they get dearer."""
+    gradient = posterior_cost(kernel, hardware.size, pilots).seconds
+    return Cost(min(20 * gradient, 20 + 3 * gradient))

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from core.arrays import Complex, Real
-from core.compiled.packed import planes
-from core.compiled.solver import Effort, maximise
-from core.designs.controls import Controls, by_lines, to_controls, to_patterns
-from core.designs.problem import SearchSpace
-from core.hardware import Hardware
-from core.kernels import Kernel
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.compiled.packed import planes
+from rispilot.core.compiled.solver import Effort, maximise
+from rispilot.core.designs.controls import Controls, by_lines, to_controls, to_patterns
+from rispilot.core.designs.problem import SearchSpace
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import Kernel
+from rispilot.core.patterns import Patterns
 
 
 def strengthen(
@@ -32,7 +32,15 @@ def strengthen(
     spread = np.append(hardware.line_of, np.arange(controls.free, v.shape[1]))
 
     def turn_on(form: Complex, vector: Real, free: int, states: Real, turn: int) -> None:
-        maximise(planes(form, vector.dtype.type), vector, free, states, turn, effort, rng)
+        maximise(
+            planes(form, vector.dtype.type),
+            vector,
+            free,
+            states,
+            turn,
+            effort,
+            rng if hardware.discrete else None,
+        )
 
     for turn in range(effort.rounds):
         if move_surface:

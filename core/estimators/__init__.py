@@ -1,7 +1,14 @@
 """Channel estimators."""
 
-from core.estimators.estimator import Estimate, Estimator, EstimatorName
-from core.estimators.received import Received
-from core.estimators.sequential import SequentialEstimator
+from rispilot.core.estimators.estimator import Estimate, Estimator, EstimatorName, estimate_cost
+from rispilot.core.estimators.received import Received
+from rispilot.core.estimators.sequential import SequentialEstimator
 
-__all__ = ["Estimate", "Estimator", "EstimatorName", "Received", "SequentialEstimator"]
+__all__ = [
+    "Estimate",
+    "Estimator",
+    "EstimatorName",
+    "Received",
+    "SequentialEstimator",
+    "estimate_cost",
+]

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from core.angular import AngularGrid, angular_grid
-from core.arrays import Complex, Real, energy, power
-from core.hardware import Hardware
-from core.patterns import Patterns
+from rispilot.core.angular import AngularGrid, angular_grid
+from rispilot.core.arrays import Complex, Real, energy, power
+from rispilot.core.cost import Cost
+from rispilot.core.hardware import Hardware
+from rispilot.core.patterns import Patterns
 
 _RANK_TOLERANCE = 1e-7
 _FINE_GRID_SIZE = 1024
@@ -51,7 +52,7 @@ def least_squares(patterns: Patterns, hardware: Hardware) -> Solver:
 
 def matching_pursuit(patterns: Patterns, hardware: Hardware, noise_variance: float) -> Solver:
     """Return OMP over an oversampled angular dictionary, stopping at the noise level."""
-    factor = 4 if hardware.antennas * hardware.elements <= _FINE_GRID_SIZE else 2
+    factor = _oversampling(hardware.antennas * hardware.elements)
     grid = angular_grid(hardware.grid, (factor,) * 3)
 
     def prepare(rows: Complex, scale: float) -> Solver:
@@ -64,6 +65,22 @@ def matching_pursuit(patterns: Patterns, hardware: Hardware, noise_variance: flo
         return lambda received: np.array([pursue(frame) for frame in received])
 
     return _beside_direct(patterns, hardware, prepare)
+
+
+def least_squares_cost(size: int, rows: int) -> Cost:
+    """Return the cost of preparing `least_squares`, for a channel of `size` entries."""
+    return Cost.of(8 * rows * size * min(rows, size), 5 * rows * size)
+
+
+def matching_pursuit_cost(size: int, rows: int, frames: int) -> Cost:
+    """Return the cost of `matching_pursuit` on `frames` frames."""
+    atoms = size * _oversampling(size) ** 3
+    steps = frames * min(rows, size)
+    return Cost.of(steps * (40 * atoms + 4 * rows * size + 3e5))
+
+
+def _oversampling(size: int) -> int:
+    return 4 if size <= _FINE_GRID_SIZE else 2
 
 
 def _beside_direct(

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Complex, Real, complex_normal, decibels, power
-from core.estimators.mmse import Posterior
+from rispilot.core.arrays import Complex, Real, complex_normal, decibels, power
+from rispilot.core.estimators.mmse import Posterior
 
 # Prior deviations, at the frame's edge, of the linear, quadratic and cubic terms.
 _DEVIATIONS = np.radians([3.0, 1.0, 0.5])

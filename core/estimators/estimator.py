@@ -1,20 +1,26 @@
 """Estimate channels from received pilots, keeping the factorisations that the next frame needs."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Literal, NamedTuple, TypeVar
 
 import numpy as np
 
-from core.arrays import Complex, Integers, Real, decibels
-from core.estimators.classical import Solver, least_squares, matching_pursuit
-from core.estimators.drift import remove_drift, turned_back
-from core.estimators.fit import FitTest, Misfit, Mistake, strays
-from core.estimators.mmse import Posterior, posterior
-from core.estimators.received import Received
-from core.hardware import Hardware
-from core.kernels import Kernel
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Integers, Real, decibels
+from rispilot.core.cost import Cost
+from rispilot.core.estimators.classical import (
+    Solver,
+    least_squares,
+    least_squares_cost,
+    matching_pursuit,
+    matching_pursuit_cost,
+)
+from rispilot.core.estimators.drift import remove_drift, turned_back
+from rispilot.core.estimators.fit import FitTest, Misfit, Mistake, strays
+from rispilot.core.estimators.mmse import Posterior, posterior, posterior_cost
+from rispilot.core.estimators.received import Received
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import Footprint, Kernel
+from rispilot.core.patterns import Patterns
 
 EstimatorName = Literal["mmse", "ls", "omp"]
 _Kept = TypeVar("_Kept")
@@ -47,22 +53,25 @@ class Estimator:
         hardware: Hardware,
         patterns: Patterns,
         noise_variance: float,
+        whole: Posterior | None = None,
     ) -> None:
         self.kernel, self.hardware, self.patterns = kernel, hardware, patterns
-        self.noise_variance = noise_variance
+        self.noise_variance, self._whole = noise_variance, whole
         self._models: dict[bytes, Posterior] = {}
         self._solvers: dict[bytes, Solver] = {}
         self._tests: dict[bytes, FitTest] = {}
 
-    @cached_property
+    @property
     def whole(self) -> Posterior:
         """The posterior given all the pilots."""
-        return posterior(self.kernel(), self.patterns, self.noise_variance)
+        if self._whole is None:
+            self._whole = posterior(self.kernel(), self.patterns, self.noise_variance)
+        return self._whole
 
     @property
     def factored(self) -> bool:
         """Whether `whole` has been computed."""
-        return "whole" in vars(self)
+        return self._whole is not None
 
     def with_noise(self, noise_variance: float) -> "Estimator":
         """Return the estimator for another noise variance."""
@@ -71,18 +80,18 @@ class Estimator:
     def mmse(self, received: Received) -> Estimate:
         """Return the posterior means; with drift they are those of mid-frame."""
         values, count = received.demodulated(), len(received.values)
-        channels = np.empty((count, self.hardware.antennas, self.hardware.columns), complex)
+        parts = []
         drift, error, surprise = np.zeros((count, 3)), 0.0, 0.0
         for frames, amplitudes in received.by_amplitudes():
             model, pilots, added = self._model(received.indices, amplitudes), values[frames], 0.0
             if self.hardware.phase_drift:
                 basis = received.drift_basis(len(self.patterns))
                 pilots, drift[frames], added = remove_drift(model, pilots, basis)
-            channels[frames] = model.estimate(pilots)
+            parts.append((frames, model.estimate(pilots)))
             error += (model.error + added) * len(pilots) / count
             surprise += model.surprise(pilots)
         fit = surprise / received.sent if received.sent else 1.0
-        return Estimate(channels, error, decibels(error / model.prior), fit, drift)
+        return Estimate(_gathered(parts), error, decibels(error / model.prior), fit, drift)
 
     def misfit(
         self, received: Received, estimate: Estimate, mistakes: Sequence[Mistake]
@@ -109,14 +118,14 @@ class Estimator:
     def classical(self, received: Received, name: EstimatorName) -> Complex:
         """Return the `ls` or `omp` channels. Only finding a drift draws on the kernel."""
         values = received.demodulated()
-        channels = np.empty((len(values), self.hardware.antennas, self.hardware.columns), complex)
+        parts = []
         for frames, amplitudes in received.by_amplitudes():
             pilots = values[frames]
             if self.hardware.phase_drift:
                 basis = received.drift_basis(len(self.patterns))
                 pilots = remove_drift(self._model(received.indices, amplitudes), pilots, basis)[0]
-            channels[frames] = self._solver(name, received.indices, amplitudes)(pilots)
-        return channels
+            parts.append((frames, self._solver(name, received.indices, amplitudes)(pilots)))
+        return _gathered(parts)
 
     def _model(self, indices: Integers | None, amplitudes: Real | None) -> Posterior:
         if indices is None and amplitudes is None:
@@ -143,6 +152,31 @@ class Estimator:
     def _used(self, indices: Integers | None, amplitudes: Real | None) -> Patterns:
         used = self.patterns if indices is None else self.patterns.select(indices)
         return used if amplitudes is None else used.modulated(amplitudes)
+
+
+def estimate_cost(
+    hardware: Hardware, kernel: Footprint, received: Received, name: EstimatorName = "mmse"
+) -> Cost:
+    """Return the cost of an estimate, with a factorisation for each set of the symbols' moduli."""
+    (frames, rows), size = received.values.shape, hardware.size
+    factoring = posterior_cost(kernel, size, rows) + Cost(3e-4)
+    if name != "mmse":
+        factoring += least_squares_cost(size, rows)
+    turns = 25 if hardware.phase_drift else 1
+    cost = Cost.of(frames * rows * (size + turns * rows), frames * (2 * size + 12 * rows))
+    if name == "omp":
+        cost += matching_pursuit_cost(size, rows, frames)
+    return cost + factoring.repeated(received.amplitude_kinds())
+
+
+def _gathered(parts: list[tuple[Integers | slice, Complex]]) -> Complex:
+    """Put each group's channels back among the frames."""
+    if len(parts) == 1:
+        return parts[0][1]
+    channels = np.empty((sum(len(part) for _, part in parts), *parts[0][1].shape[1:]), complex)
+    for frames, part in parts:
+        channels[frames] = part
+    return channels
 
 
 def _key(indices: Integers | None, amplitudes: Real | None) -> bytes:

@@ -10,11 +10,11 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from core.arrays import Complex, Real, power
-from core.estimators.classical import DirectSplit
-from core.hardware import Hardware
-from core.kernels import Kernel
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Real, power
+from rispilot.core.estimators.classical import DirectSplit
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import Kernel
+from rispilot.core.patterns import Patterns
 
 # The ways in which a valid kernel is commonly not the intended one.
 Mistake = Literal["conjugated", "column-major", "elements by column", "both by column"]

@@ -6,9 +6,10 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import blas, lapack, svd
 
-from core.arrays import Complex, Integers, Real, decibels, energy, power
-from core.kernels import Kernel
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Integers, Real, decibels, energy, power
+from rispilot.core.cost import Cost
+from rispilot.core.kernels import Footprint, Kernel
+from rispilot.core.patterns import Patterns
 
 # Past this ratio of signal to noise, rounding in A K A^H would compete with the noise.
 _CHOLESKY_RANGE = 1e12
@@ -59,7 +60,19 @@ class Posterior:
 
     def surprise(self, received: Complex) -> float:
         """Return the frames' sum of y^H (A K A^H + noise I)^-1 y, which should be F Q."""
-        return energy(received @ self.whitener.T)
+        if len(received) < 2 * len(self.whitener) or self._precision is None:
+            return energy(received @ self.whitener.T)
+        # The frames' scatter is symmetric, and takes half the arithmetic.
+        parts = np.ascontiguousarray(received).view(float)
+        return float(np.vdot(parts.T @ parts, self._precision))
+
+    @cached_property
+    def _precision(self) -> Real | None:
+        """The pilots' inverse covariance, for (re, im) pairs; None if ill-conditioned."""
+        if energy(self.mixing) * energy(self.whitener) > _CHOLESKY_RANGE:
+            return None
+        inverse = self.whitener.conj().T @ self.whitener
+        return np.kron(inverse.real, np.eye(2)) + np.kron(inverse.imag, [[0, -1], [1, 0]])
 
     def select(self, indices: Integers) -> "Posterior":
         """Return the posterior given only the pilots at `indices`, without the kernel."""
@@ -99,6 +112,12 @@ def posterior(kernel: Kernel, patterns: Patterns, noise_variance: float) -> Post
         _information(variances, noise_variance),
         noise_variance,
     )
+
+
+def posterior_cost(kernel: Footprint, size: int, rows: int) -> Cost:
+    """Return the cost of `posterior`, for a channel of `size` entries."""
+    products = rows * kernel.entries + 2 * size * rows**2 + rows**3 / 2
+    return Cost.of(products, 6 * rows * size + 3 * rows**2)
 
 
 _Factored = tuple[Complex, Complex, Real, Complex, Real]

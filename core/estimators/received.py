@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from core.arrays import Complex, Integers, Real
-from core.estimators.drift import drift_basis
+from rispilot.core.arrays import Complex, Integers, Real
+from rispilot.core.estimators.drift import drift_basis
 
 _SAME_MODULUS_DIGITS = 6
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from core.arrays import Complex, Integers, decibels, energy
-from core.estimators.drift import drift_basis, remove_drift
-from core.estimators.mmse import Posterior
+from rispilot.core.arrays import Complex, Integers, decibels, energy
+from rispilot.core.estimators.drift import drift_basis, remove_drift
+from rispilot.core.estimators.mmse import Posterior
 
 
 class SequentialEstimator:

@@ -1,19 +1,24 @@
 """Channel covariances: one interface, and the structures behind it."""
 
-from core.kernels.base import Kernel
-from core.kernels.checks import checked_covariance, checked_dense, hops_kernel
-from core.kernels.dense import DenseKernel
-from core.kernels.factor import FactorKernel
-from core.kernels.joined import JoinedKernel
-from core.kernels.kronecker import KroneckerKernel
+from rispilot.core.kernels.base import Footprint, Form, Kernel
+from rispilot.core.kernels.checks import check_cost, checked_covariance, checked_dense, hops_kernel
+from rispilot.core.kernels.dense import DenseKernel
+from rispilot.core.kernels.factor import FactorKernel
+from rispilot.core.kernels.forms import from_form
+from rispilot.core.kernels.joined import JoinedKernel
+from rispilot.core.kernels.kronecker import KroneckerKernel
 
 __all__ = [
     "DenseKernel",
     "FactorKernel",
+    "Footprint",
+    "Form",
     "JoinedKernel",
     "Kernel",
     "KroneckerKernel",
+    "check_cost",
     "checked_covariance",
     "checked_dense",
+    "from_form",
     "hops_kernel",
 ]

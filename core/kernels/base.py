@@ -1,16 +1,27 @@
 """The interface through which designs and estimators see a kernel."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import get_blas_funcs, get_lapack_funcs, lapack
 
-from core.arrays import Complex, Real
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.patterns import Patterns
 
 # Up to this many channel entries, working on the whole matrix is the fastest way.
 SMALL_SIZE = 1280
+
+
+# A kernel's arrays by name: `dense`, `factor` or `kronecker`, and `direct` for a path beside it.
+Form = dict[str, Any]
+
+
+class Footprint(NamedTuple):
+    """What a kernel's cost depends on: its entries, and whether eigenvectors are searched for."""
+
+    entries: int = 0
+    iterative: bool = False
 
 
 class Latent(NamedTuple):
@@ -92,6 +103,15 @@ class Kernel(ABC):
     @abstractmethod
     def nbytes(self) -> int:
         """The memory that the kernel's own arrays take."""
+
+    @property
+    def footprint(self) -> Footprint:
+        """What the cost of using it depends on."""
+        return Footprint(self.nbytes // 16)
+
+    def form(self) -> Form:
+        """Return the arrays from which `from_form` makes it again; empty if too large to write."""
+        return {"dense": self.dense()}
 
     def power(self, elements: int) -> float:
         """Return the total variance of the first `elements` columns."""

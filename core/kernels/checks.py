@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh
 
-from core.arrays import Complex, Real
-from core.errors import InputError
-from core.kernels.dense import DenseKernel
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.cost import Cost
+from rispilot.core.errors import InputError
+from rispilot.core.kernels.dense import DenseKernel
 
 REPAIRABLE = 1e-3
 _ROUNDING = 1e-14
@@ -61,6 +62,11 @@ def checked_covariance(
         negative = basis[:, values < 0]
         hermitian -= (negative * values[values < 0]) @ negative.conj().T
     return Covariance(hermitian, values.clip(0), basis)
+
+
+def check_cost(size: int) -> Cost:
+    """Return the cost of `checked_covariance` on a matrix of (`size`, `size`)."""
+    return Cost.of(3 * size**3, 6 * size**2)
 
 
 def checked_dense(matrix: Complex, antennas: int, field: str, direct: bool = False) -> DenseKernel:

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.linalg import eigh
 
-from core.arrays import Complex, Real
-from core.kernels.base import Kernel, nearest_patterns
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.kernels.base import Kernel, nearest_patterns
+from rispilot.core.patterns import Patterns
 
 
 class DenseKernel(Kernel):

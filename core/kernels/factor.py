@@ -4,9 +4,10 @@ from functools import cached_property
 
 import numpy as np
 
-from core.arrays import Complex, Real, compressed, power
-from core.kernels.base import Kernel, Latent, nearest_patterns
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Real, compressed, power
+from rispilot.core.cost import Cost
+from rispilot.core.kernels.base import Form, Kernel, Latent, nearest_patterns
+from rispilot.core.patterns import Patterns
 
 
 class FactorKernel(Kernel):
@@ -20,6 +21,14 @@ class FactorKernel(Kernel):
     @property
     def nbytes(self) -> int:
         return self.factor.nbytes
+
+    @staticmethod
+    def cost(size: int, rank: int) -> Cost:
+        """Return the cost of taking in a factor of (`size`, `rank`)."""
+        return Cost.of(3 * size * rank * min(size, rank), 4 * size * rank)
+
+    def form(self) -> Form:
+        return {"factor": self.factor}
 
     @cached_property
     def _spectrum(self) -> tuple[Real, Complex]:

@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.linalg import block_diag
 
-from core.arrays import Complex, Real
-from core.kernels.base import Kernel, Latent
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.kernels.base import Footprint, Form, Kernel, Latent
+from rispilot.core.patterns import Patterns
 
 
 class JoinedKernel(Kernel):
@@ -18,6 +18,13 @@ class JoinedKernel(Kernel):
     @property
     def nbytes(self) -> int:
         return self.left.nbytes + self.right.nbytes
+
+    @property
+    def footprint(self) -> Footprint:
+        return self.left.footprint._replace(entries=self.nbytes // 16)
+
+    def form(self) -> Form:
+        return self.left.form() | {"direct": self.right.dense()}
 
     def diagonal(self) -> Real:
         return np.hstack([self.left.diagonal(), self.right.diagonal()])

@@ -5,9 +5,18 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import eigh, qr
 
-from core.arrays import Complex, Real, complex_normal, power
-from core.kernels.base import SMALL_SIZE, Explained, Kernel, Latent, inverse_root, nearest_patterns
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex, Real, complex_normal, power
+from rispilot.core.kernels.base import (
+    SMALL_SIZE,
+    Explained,
+    Footprint,
+    Form,
+    Kernel,
+    Latent,
+    inverse_root,
+    nearest_patterns,
+)
+from rispilot.core.patterns import Patterns
 
 _KRYLOV_DEPTH = 3
 _KRYLOV_MARGIN = 16
@@ -30,6 +39,13 @@ class KroneckerKernel(Kernel):
     @property
     def nbytes(self) -> int:
         return self.bs.nbytes + self.ris.nbytes
+
+    @property
+    def footprint(self) -> Footprint:
+        return Footprint(self.nbytes // 16, iterative=len(self.bs) > 1)
+
+    def form(self) -> Form:
+        return {"kronecker": {"bs": self.bs[0], "ris": self.ris[0]}} if len(self.bs) == 1 else {}
 
     def diagonal(self) -> Real:
         return np.asarray(self.bs.diagonal(0, 1, 2).real.T @ self.ris.diagonal(0, 1, 2).real)

@@ -1,9 +1,16 @@
 """Learn a link's kernel from its own frames."""
 
-from core.learners.auto import AutoLearner
-from core.learners.base import ChannelFrame, Frame, FrameEstimate, Learner, LinkModel, PilotFrame
-from core.learners.batch import learn_batch
-from core.learners.paper import PaperLearner
+from rispilot.core.learners.auto import AutoLearner
+from rispilot.core.learners.base import (
+    ChannelFrame,
+    Frame,
+    FrameEstimate,
+    Learner,
+    LinkModel,
+    PilotFrame,
+)
+from rispilot.core.learners.batch import learn_batch
+from rispilot.core.learners.paper import PaperLearner
 
 __all__ = [
     "AutoLearner",

@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
-from core.arrays import Complex, Real, decibels, energy
-from core.designs import Design, Method, Problem
-from core.estimators import Estimate, Estimator
-from core.estimators.classical import DirectSplit
-from core.kernels import DenseKernel, JoinedKernel, Kernel
-from core.learners.base import (
+from rispilot.core.arrays import Complex, Real, decibels, energy
+from rispilot.core.designs import Design, Method, Problem
+from rispilot.core.estimators import Estimate, Estimator
+from rispilot.core.estimators.classical import DirectSplit
+from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel
+from rispilot.core.learners.base import (
     ASSUMED_SNR,
     ChannelFrame,
     Checkpoint,
@@ -22,11 +22,11 @@ from core.learners.base import (
     LinkModel,
     PilotFrame,
 )
-from core.learners.blend import Blend, Limits, Trial
-from core.learners.candidates import GIVEN, KINDS
-from core.learners.evidence import WHOLE_CHANNEL, Evidence, Scaled, evidence, scaled, tamed
-from core.learners.probes import with_probes
-from core.learners.state import IGNORED, NO_DRIFT, Kept, State
+from rispilot.core.learners.blend import Blend, Trial, WeightPrior
+from rispilot.core.learners.candidates import GIVEN, KINDS
+from rispilot.core.learners.evidence import WHOLE_CHANNEL, Evidence, Scaled, evidence, scaled, tamed
+from rispilot.core.learners.probes import with_probes
+from rispilot.core.learners.state import IGNORED, NO_DRIFT, Kept, State
 
 _NAMES = list(KINDS)
 # A fixed hop that fits keeps this weight. Its doubts about H then steer pilots and are resolved,
@@ -177,7 +177,9 @@ class AutoLearner(Learner):
         floors = np.zeros(len(grams))
         floors[_NAMES.index("recent_hop")] = _HOP_FLOOR * state.hop_fits
         trial = Trial(grams, item.samples, scale, variance, learn_noise)
-        blend, outcome = state.blend.refit(trial, Limits(fading, echoes, share, barred, floors))
+        blend, outcome = state.blend.refit(
+            trial, WeightPrior(fading, echoes, share, barred, floors)
+        )
         if not self.informed and self.model.kernel is None:
             blend = state.blend  # All candidates were the identity, so none was tested.
         watch = state.watch

@@ -8,12 +8,12 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from core.arrays import Complex
-from core.designs import Design, Method, Problem, design
-from core.estimators import Estimator, Received
-from core.hardware import Hardware
-from core.kernels import DenseKernel, JoinedKernel, Kernel, KroneckerKernel
-from core.patterns import Patterns
+from rispilot.core.arrays import Complex
+from rispilot.core.designs import Design, Method, Problem, design
+from rispilot.core.estimators import Received
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel, KroneckerKernel
+from rispilot.core.patterns import Patterns
 
 # What is assumed until the frames say otherwise.
 ASSUMED_SNR = 10.0
@@ -101,15 +101,10 @@ class Learner(ABC):
         """Return the pilots for the next frame."""
         return design(self.problem, pilots, method, seed)
 
-    def estimator(self, patterns: Patterns) -> Estimator:
-        """Return the estimators for `patterns` under the present kernel."""
-        problem = self.problem
-        return Estimator(lambda: problem.kernel, problem.hardware, patterns, problem.noise_variance)
-
     def recall(self, frame: Frame) -> FrameEstimate:
         """Return the estimate of `frame` under the present kernel, learning nothing."""
         if isinstance(frame, PilotFrame):
-            estimate = self.estimator(frame.patterns).mmse(frame.received)
+            estimate = self.problem.estimator(frame.patterns).mmse(frame.received)
             return FrameEstimate(estimate.channels, estimate.nmse_db)
         return FrameEstimate(frame.channels, self._given_nmse_db())
 

@@ -1,10 +1,10 @@
 """Learn a kernel from samples that arrive all at once."""
 
-from core.designs import Problem
-from core.learners.auto import AutoLearner
-from core.learners.base import ChannelFrame, Frame, LinkModel, PilotFrame
+from rispilot.core.designs import Problem
+from rispilot.core.learners.auto import AutoLearner
+from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel, PilotFrame
 
-_MOST_PARTS, _STEPS = 10, 10
+MOST_PARTS, _STEPS = 10, 10
 
 
 def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
@@ -14,7 +14,7 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
     Returns None if they hold nothing to learn from.
     """
     count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.received.values)
-    parts = min(count, _MOST_PARTS)
+    parts = min(count, MOST_PARTS)
     learner = AutoLearner(model)
     for index in range(parts):
         chosen = slice(index, None, parts)

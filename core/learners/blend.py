@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.arrays import Complex, Real, compressed, energy, power
-from core.learners.evidence import Evidence
+from rispilot.core.arrays import Complex, Real, compressed, energy, power
+from rispilot.core.learners.evidence import Evidence
 
 _STEPS = 10
 _FORGETTING, _USUAL_FORGETTING = 0.85, 0.92
@@ -19,7 +19,7 @@ _LIFT, _LIFT_PRICE = 0.02, 4.0
 _NOISE_COUNT = 4.0
 
 
-class Limits(NamedTuple):
+class WeightPrior(NamedTuple):
     """Prior preferences among the candidates.
 
     Attributes:
@@ -38,7 +38,7 @@ class Limits(NamedTuple):
     floors: Real
 
     def apply(self, weights: Real) -> Real:
-        """Return `weights` within these limits, summing to one."""
+        """Return `weights` within this prior, summing to one."""
         weights = np.where(self.barred, 0, weights)
         weights = np.maximum(weights / weights.sum(), np.maximum(self.floors, _LEAST_WEIGHT))
         echoes, rest = weights[self.echoes].sum(), weights[~self.echoes].sum()
@@ -90,25 +90,25 @@ class Blend:
         weights = weights / weights.sum()
         return cls(weights, np.full(len(weights), _LEAST_COUNT), weights)
 
-    def refit(self, trial: Trial, limits: Limits) -> tuple["Blend", Outcome]:
+    def refit(self, trial: Trial, prior: WeightPrior) -> tuple["Blend", Outcome]:
         """Return the blend after `trial`, and what it made of that frame."""
-        kept, lifted = (self.settle(trial, self.weights + lift, limits) for lift in (0, _LIFT))
+        kept, lifted = (self.settle(trial, self.weights + lift, prior) for lift in (0, _LIFT))
         best = lifted if lifted.log_likelihood > kept.log_likelihood + _LIFT_PRICE else kept
         counts = _FORGETTING * (self.counts + best.counts - _LEAST_COUNT) + _LEAST_COUNT
         counts = np.minimum(counts, _MOST_COUNT)
         usual = _USUAL_FORGETTING * self.usual + (1 - _USUAL_FORGETTING) * best.weights
         return Blend(best.weights, counts, usual), best
 
-    def settle(self, trial: Trial, weights: Real, limits: Limits | None = None) -> Outcome:
+    def settle(self, trial: Trial, weights: Real, prior: WeightPrior | None = None) -> Outcome:
         """Multiply each factor by the energy seen along its term over the energy expected.
 
-        Without `limits` only the scale moves.
+        Without `prior` only the scale moves.
         """
         grams, samples, scale, noise, learn_noise = trial
         size, count = samples.shape
         samples = compressed(samples)
         flat, weights = grams.reshape(len(grams), -1), weights / weights.sum()
-        for turn in range(4 if limits is None else _STEPS):
+        for turn in range(4 if prior is None else _STEPS):
             whitener = Evidence.whitener(((scale * weights) @ flat).reshape(size, size), noise)
             innovations = whitener @ samples
             weighted = whitener.conj().T @ innovations
@@ -117,11 +117,11 @@ class Blend:
             expected = scale * weights * count * (flat @ inverse.ravel()).real.clip(0)
             ratio = (seen.sum() + trial.scale / scale) / (expected.sum() + 1)
             scale *= ratio
-            if limits is None or turn == 0:
+            if prior is None or turn == 0:
                 continue
-            anchor = (self.counts - _LEAST_COUNT * limits.fading) * self.weights
+            anchor = (self.counts - _LEAST_COUNT * prior.fading) * self.weights
             weights = (weights * seen / ratio + anchor) / (expected + self.counts)
-            scale, weights = scale * weights.sum(), limits.apply(weights)
+            scale, weights = scale * weights.sum(), prior.apply(weights)
             if learn_noise:
                 above = noise**2 * energy(weighted) + _NOISE_COUNT * trial.noise
                 noise = above / (noise * count * energy(whitener) + _NOISE_COUNT)

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from core.angular import AngularGrid, angular_grid
-from core.arrays import Complex, Real, energy
-from core.hardware import Hardware
-from core.learners import spectral
-from core.learners.base import Checkpoint
-from core.learners.evidence import Batch, Evidence, Scaled, scatter, whiten
-from core.learners.fixed_hop import FixedHop
-from core.learners.gains import Gains
-from core.learners.hermitian import cascade, packed, unit, unpacked
-from core.learners.still import follow
+from rispilot.core.angular import AngularGrid, angular_grid
+from rispilot.core.arrays import Complex, Real, energy
+from rispilot.core.hardware import Hardware
+from rispilot.core.learners import spectral
+from rispilot.core.learners.base import Checkpoint
+from rispilot.core.learners.evidence import Batch, Evidence, Scaled, scatter, whiten
+from rispilot.core.learners.fixed_hop import FixedHop
+from rispilot.core.learners.gains import Gains
+from rispilot.core.learners.hermitian import cascade, packed, unit, unpacked
+from rispilot.core.learners.still import follow
 
 
 class Kind(NamedTuple):

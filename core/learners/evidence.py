@@ -12,12 +12,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.linalg import get_blas_funcs, lapack
 
-from core.arrays import Complex, Integers, Real, compressed, energy, power
-from core.estimators.classical import DirectSplit
-from core.estimators.drift import turned_back
-from core.hardware import Hardware
-from core.kernels.base import inverse_root
-from core.learners.base import ChannelFrame, Frame, PilotFrame
+from rispilot.core.arrays import Complex, Integers, Real, compressed, energy, power
+from rispilot.core.estimators.classical import DirectSplit
+from rispilot.core.estimators.drift import turned_back
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels.base import inverse_root
+from rispilot.core.learners.base import ChannelFrame, Frame, PilotFrame
 
 # A subcarrier or sample counts for no more than this many typical ones.
 _LOUDEST_SAMPLE = 100.0

@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from core.angular import AngularGrid
-from core.arrays import Complex, Real, energy
-from core.learners import spectral
-from core.learners.evidence import Batch, Scaled, gram_of_columns, scatter, whiten
+from rispilot.core.angular import AngularGrid
+from rispilot.core.arrays import Complex, Real, energy
+from rispilot.core.learners import spectral
+from rispilot.core.learners.evidence import Batch, Scaled, gram_of_columns, scatter, whiten
 
 _MOST_ROWS = 1600
 _DAMPING, _LONGEST_STEP = 0.7, 0.15

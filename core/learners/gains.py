@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from core.arrays import Complex, energy, power
+from rispilot.core.arrays import Complex, energy, power
 
 _LEAST_VARIANCE, _MOST_VARIANCE = 0.02, 2.0
 # In nats, the evidence that turns the gains on.

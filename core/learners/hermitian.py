@@ -5,7 +5,7 @@ A learner keeps them so in memory too, and therefore resumes from a checkpoint e
 
 import numpy as np
 
-from core.arrays import Complex, Real
+from rispilot.core.arrays import Complex, Real
 
 _BAND = 8
 

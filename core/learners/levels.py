@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from core.arrays import Real, energy
-from core.learners.base import ASSUMED_SNR
-from core.learners.evidence import Evidence
+from rispilot.core.arrays import Real, energy
+from rispilot.core.learners.base import ASSUMED_SNR
+from rispilot.core.learners.evidence import Evidence
 
 _KEPT, _VOTERS = 64, 7
 _STRAY, _CLIP = 300.0, 30.0

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from core.arrays import Complex, compressed, energy
-from core.designs import Problem
-from core.estimators import Estimator
-from core.kernels import DenseKernel, FactorKernel, Kernel
-from core.learners.base import (
+from rispilot.core.arrays import Complex, compressed, energy
+from rispilot.core.designs import Problem
+from rispilot.core.estimators import Estimator
+from rispilot.core.kernels import DenseKernel, FactorKernel, Kernel
+from rispilot.core.learners.base import (
     ASSUMED_SNR,
     ChannelFrame,
     Checkpoint,
@@ -20,7 +20,7 @@ from core.learners.base import (
     LinkModel,
     white_kernel,
 )
-from core.learners.evidence import evidence
+from rispilot.core.learners.evidence import evidence
 
 
 class PaperLearner(Learner):

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from core.designs import Design, Method, Problem, design, score
-from core.patterns import Patterns
+from rispilot.core.designs import Design, Method, Problem, design, score
+from rispilot.core.patterns import Patterns
 
 _FEWEST_PILOTS = 8
 _PROBE_PERIOD, _REPEAT_PERIOD, _FIRST_REPEATS = 4, 8, 4

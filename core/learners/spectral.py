@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.ndimage import convolve1d
 
-from core.angular import AngularGrid
-from core.arrays import Complex, Real
-from core.learners.evidence import Batch, scatter, whiten
+from rispilot.core.angular import AngularGrid
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.learners.evidence import Batch, scatter, whiten
 
 _INERTIA = 0.3
 _FLOOR = 1e-6

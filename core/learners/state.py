@@ -5,14 +5,14 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from core.arrays import Complex, Real
-from core.hardware import Hardware
-from core.learners.base import Checkpoint, Frame
-from core.learners.blend import Blend
-from core.learners.candidates import KINDS, Candidates
-from core.learners.change import ChangeWatch
-from core.learners.evidence import Scaled, evidence, scaled
-from core.learners.levels import NoiseTrack, PowerTrack
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.hardware import Hardware
+from rispilot.core.learners.base import Checkpoint, Frame
+from rispilot.core.learners.blend import Blend
+from rispilot.core.learners.candidates import KINDS, Candidates
+from rispilot.core.learners.change import ChangeWatch
+from rispilot.core.learners.evidence import Scaled, evidence, scaled
+from rispilot.core.learners.levels import NoiseTrack, PowerTrack
 
 # A fixed-hop model that leaves this much unexplained after its trial is set aside.
 _HOP_TRIAL, _HOP_LOST = 32, 0.005

@@ -6,8 +6,8 @@ kernel, that leaves the gain along the mean free, and so aligns each frame's pha
 
 import numpy as np
 
-from core.arrays import Complex, energy
-from core.learners.evidence import Evidence
+from rispilot.core.arrays import Complex, energy
+from rispilot.core.learners.evidence import Evidence
 
 _LEAST_MOVEMENT, _GROWTH = 1e-6, 4.0
 _MOST_POWER = 3.0

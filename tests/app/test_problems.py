@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.http.problems import explain
+from rispilot.app.http.problems import explain
 
 
 @pytest.mark.parametrize(

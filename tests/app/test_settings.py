@@ -1,6 +1,6 @@
 import pytest
 
-from app.settings import cpu_quotas
+from rispilot.app.settings import cpu_quotas
 
 V1 = {"cpu,cpuacct/cpu.cfs_period_us": "100000\n"}
 

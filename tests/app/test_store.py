@@ -7,11 +7,11 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from app.errors import RecordError
-from app.store import records
-from app.store import redis as redis_store
-from app.store import sqlite as sqlite_store
-from app.store.base import Commit, Head, LinkDump, Snapshot
+from rispilot.app.errors import RecordError
+from rispilot.app.store import records
+from rispilot.app.store import redis as redis_store
+from rispilot.app.store import sqlite as sqlite_store
+from rispilot.app.store.base import Commit, Head, LinkDump, Snapshot
 from tests.support.servers import redis_cluster
 
 START = Head("one", 0)

@@ -11,15 +11,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.errors import StoreSetupError
-from app.schemas.requests import LinkRequest, UpdateRequest
-from app.services import Service
-from app.settings import Limits
-from app.store import redis as redis_store
-from app.store import redis_connection
-from app.store.base import Commit, Head, LinkDump, Snapshot
-from app.store.redis import RedisStore
-from app.store.sqlite import SqliteStore
+from rispilot.app.errors import StoreSetupError
+from rispilot.app.schemas.requests import LinkKernelRequest, PutLinkRequest, UpdateRequest
+from rispilot.app.services.service import Service
+from rispilot.app.settings import Limits
+from rispilot.app.store import redis as redis_store
+from rispilot.app.store import redis_connection
+from rispilot.app.store.base import Commit, Head, LinkDump, Snapshot
+from rispilot.app.store.redis import RedisStore
+from rispilot.app.store.sqlite import SqliteStore
 from tests.support.drills import small_frame
 from tests.support.servers import free_port
 
@@ -93,12 +93,16 @@ def test_a_paged_read_is_of_one_instant_while_another_writes(redis, monkeypatch,
 
 
 def send(service, number):
-    return service.update(UpdateRequest(link="a", **small_frame(number)))
+    return service.perform(UpdateRequest(link="a", **small_frame(number)))
+
+
+def kernel(service):
+    return service.perform(LinkKernelRequest(link="a")).kernel["dense"]
 
 
 def replicas(store):
     first, second = Service(store, Limits()), Service(store, Limits())
-    first.links.put("a", LinkRequest(antennas=2, elements=[2, 3]))
+    first.perform(PutLinkRequest(link="a", antennas=2, elements=[2, 3]))
     return first, second
 
 
@@ -115,13 +119,13 @@ def test_a_replica_notices_that_the_store_lost_frames_and_got_others(caught_up_w
         for number in caught_up_with:
             send(other, number)
         fresh = Service(store, Limits())
-        kernels = [service.link_kernel("a", "base64").kernel["dense"] for service in (stale, fresh)]
+        kernels = [kernel(service) for service in (stale, fresh)]
         assert np.array_equal(*kernels)
         dump = store.dump_link("a")
-        after_stale = send(stale, 4).channel, stale.link_kernel("a", "base64").kernel["dense"]
+        after_stale = send(stale, 4).channel, kernel(stale)
         store.delete_link("a")
         store.create_link("a", dump)
-        after_fresh = send(fresh, 4).channel, fresh.link_kernel("a", "base64").kernel["dense"]
+        after_fresh = send(fresh, 4).channel, kernel(fresh)
         np.testing.assert_equal(after_stale, after_fresh)
 
 

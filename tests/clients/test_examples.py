@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from tests.support.cases import ROOT
-from tests.support.servers import Server
+from tests.support.servers import Server, clean_environment
 
 
 def output(*command, **options):
@@ -17,9 +17,9 @@ def output(*command, **options):
     return done.stdout
 
 
-def snippet(page, language, url):
-    code = re.search(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)[1]
-    return code.replace("http://127.0.0.1:8000", url)
+def snippets(page, language, url):
+    found = re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    return [code.replace("http://127.0.0.1:8000", url) for code in found]
 
 
 def figures(example, server):
@@ -28,11 +28,15 @@ def figures(example, server):
     return [float(figure) for figure in re.findall(r"(-?[\d.]+) dB$", printed, re.MULTILINE)]
 
 
-def run_the_readme(python, url, folder):
-    check = "\nprint(channel.shape, abs(channel - truth).sum() < 0.3 * abs(truth).sum())"
-    assert output(python, "-c", snippet("README.md", "python", url) + check, cwd=folder).endswith(
-        "(4, 64) True\n"
-    )
+def run_the_readme(python, url, folder, **options):
+    """Run its example in process, and then again with the lines that reach a server."""
+    example, with_server = snippets("README.md", "python", url)
+    served = example.replace("ris = Local()", with_server)
+    assert served != example
+    for code in (example, served):
+        printed = output(python, "-c", code, cwd=folder, **options)
+        measured, predicted = map(float, re.findall(r"(-[\d.]+) dB", printed))
+        assert predicted < -10 and measured == pytest.approx(predicted, abs=0.5)
 
 
 def test_the_readme_example(server, tmp_path):
@@ -40,7 +44,7 @@ def test_the_readme_example(server, tmp_path):
 
 
 def test_the_matlab_example(server, program):
-    code = snippet("docs/clients.md", "matlab", server.url) + "disp(size(channel))"
+    code = snippets("docs/clients.md", "matlab", server.url)[0] + "disp(size(channel))"
     assert output(program("octave-cli"), "--no-init-file", "--eval", code, cwd=ROOT).split()[
         -2:
     ] == ["4", "64"]
@@ -67,7 +71,8 @@ def test_channels_from_sionna(server):
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_an_installed_package_runs_the_main_job(source, tmp_path):
     if source == "wheel":
-        output(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, ROOT)
+        # By way of the source archive, so that nothing left from another build gets in.
+        output(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
         (package,) = tmp_path.glob("*.whl")
     elif (ROOT / ".git").exists():
         package = f"git+{ROOT.as_uri()}"
@@ -77,7 +82,14 @@ def test_an_installed_package_runs_the_main_job(source, tmp_path):
     programs = tmp_path / "env" / "bin"
     # Only its declared dependencies, at the pinned versions.
     output(programs / "pip", "install", "--no-compile", "-c", ROOT / "requirements.txt", package)
+    (own := tmp_path / "own").mkdir()
+    for name in ("app", "core"):
+        (own / f"{name}.py").write_text("raise SystemExit('the user\\'s own module was imported')")
+    inside = {"cwd": own, "env": clean_environment(PYTHONPATH=own)}
+    line = "design --scenario CDL-A --antennas 1 --elements 2x2 --pilots 2 --snr-db 0 --out d.npz"
+    output(programs / "rispilot", *line.split(), "--method", "dft", **inside)
+    output(programs / "rispilot", "plot", "kernel", "d.npz", "--out", "k.png", **inside)
     with Server(
-        tmp_path / "state", command=[programs / "rispilot"], RISPILOT_POOL_SIZE=1, PYTHONPATH=""
-    ) as installed:
-        run_the_readme(programs / "python", installed.url, tmp_path)
+        own, command=[programs / "rispilot"], RISPILOT_POOL_SIZE=1, PYTHONPATH=own
+    ) as served:
+        run_the_readme(programs / "python", served.url, own, env=inside["env"])

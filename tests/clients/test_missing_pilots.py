@@ -39,7 +39,13 @@ def test_masked_and_nan_pilots_are_missing_ones(client, design, rng):
     lost[0, -1] = lost[3] = True
     expected, holed = textbook(design, values, lost), np.where(lost, np.nan, values)
     masked = np.ma.array(np.where(lost, 1e6, values), mask=lost)
-    for given in (masked, holed, list(masked), {"re": masked.real, "im": masked.imag}):
+    for given in (
+        masked,
+        holed,
+        list(masked),
+        [list(row) for row in masked],
+        {"re": masked.real, "im": masked.imag},
+    ):
         assert np.allclose(client.estimate(design, given).channel, expected)
     symbols = np.exp(1j * rng.random(8))
     assert np.allclose(

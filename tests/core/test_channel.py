@@ -2,27 +2,42 @@ import numpy as np
 import pytest
 from scipy.integrate import dblquad
 
-from core.channel import Hop, PlanarArray, Scenario, scattering_coupling
-from core.channel.coupling import dipole_impedance, patch_overlap
-from core.channel.rays import Fan
-from tests.support.cases import DATA, cdl_kernel, normal, plain_scenario, yardstick
+from rispilot.core.channel import Hop, PlanarArray, Scenario, scattering_coupling
+from rispilot.core.channel.coupling import dipole_impedance, patch_overlap
+from rispilot.core.channel.rays import Fan
+from tests.support.cases import DATA, cdl_kernel, normal, plain_scenario
 
 
 def distance(ours, theirs):
     return np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)
 
 
+# Entries 6, 20 and 59 of the first row, from an implementation that shares no code with ours.
+RECORDED = {
+    "A": [
+        (-0.123584772 - 0.232682346j),
+        (0.384500361 - 0.399434108j),
+        (0.067998217 + 0.133290123j),
+    ],
+    "B": [(-0.131352066 - 0.008718477j), (0.175737956 - 0.324761768j), (0.00444381 - 0.004872674j)],
+    "C": [(0.00118418 + 0.028857945j), (0.479963859 - 0.124545251j), (-0.002125523 - 0.00479236j)],
+    "D": [
+        (-0.82121576 + 0.257265761j),
+        (0.444473026 - 0.857567283j),
+        (-0.488084684 + 0.623590165j),
+    ],
+    "E": [
+        (-0.748489532 + 0.171364547j),
+        (0.424205655 - 0.857040119j),
+        (-0.645431219 + 0.458252722j),
+    ],
+}
+
+
 @pytest.mark.parametrize("model", "ABCDE")
-def test_plain_elements_give_the_yardsticks_kernel(model):
-    if (other := yardstick()) is None:
-        pytest.skip("the yardstick is not beside this checkout")
-    name = f"CDL-{model}"
-    assert (
-        distance(
-            cdl_kernel(3, (4, 5), name, 0.4, 25.0), other.cdl_kernel(3, (4, 5), 0.4, name, name, 25)
-        )
-        < 1e-10
-    )
+def test_plain_elements_give_the_recorded_kernel(model):
+    kernel = cdl_kernel(3, (4, 5), f"CDL-{model}", 0.4, 25.0)
+    assert np.allclose(kernel[0, [6, 20, 59]], RECORDED[model], atol=1e-8, rtol=0)
 
 
 @pytest.mark.parametrize("model", "ACD")

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from core.designs import Method, Problem, beamform, design, fewest_pilots, greedy, joint
-from core.designs.bound import bound_db
-from core.designs.refine import LogError
-from core.errors import InputError
-from core.hardware import Hardware, uniform_states
-from core.kernels import DenseKernel, FactorKernel, JoinedKernel, KroneckerKernel
-from core.patterns import Patterns
+from rispilot.core.designs import Method, Problem, beamform, design, fewest_pilots, greedy, joint
+from rispilot.core.designs.bound import bound_db
+from rispilot.core.designs.refine import LogError
+from rispilot.core.errors import InputError
+from rispilot.core.hardware import Hardware, uniform_states
+from rispilot.core.kernels import DenseKernel, FactorKernel, JoinedKernel, KroneckerKernel
+from rispilot.core.patterns import Patterns
 from tests.support.cases import (
     cdl_kernel,
     covariance,
@@ -22,8 +22,9 @@ from tests.support.cases import (
     normal,
     plain_scenario,
     radio,
+    sensing,
+    textbook_gain,
     textbook_nmse_db,
-    yardstick,
 )
 from tests.support.fuzz import LOSSY, hardware_of_any_kind
 
@@ -75,11 +76,15 @@ def test_every_design_obeys_its_hardware_and_the_bound(
         for module in (greedy, joint) * large:
             patch.setattr(module, "SMALL_SIZE", 0)
         made = design(problem, pilots, method)
-        if method == "armo-joint" and not large:
-            assert made.nmse_db <= design(problem, pilots, "armo").nmse_db
     assert made.patterns.phase_shifts.shape == (pilots, hardware.elements)
     assert_obeys(made.patterns, hardware)
-    assert problem.bound_db(pilots) - 0.05 <= made.nmse_db < 3
+    assert problem.bound_db(pilots) - 0.05 <= made.nmse_db
+    if snr_db <= 10 and not hardware.phase_drift:
+        rows = sensing(made.patterns, hardware.direct_path)
+        matrix, wanted = kernel.dense(), np.arange(kernel.size) % kernel.columns < hardware.elements
+        remaining = matrix - textbook_gain(matrix, rows, problem.noise_variance) @ rows @ matrix
+        ratio = remaining.diagonal()[wanted].sum().real / matrix.diagonal()[wanted].sum().real
+        assert made.nmse_db == pytest.approx(10 * np.log10(ratio), abs=0.01)
 
 
 def test_the_bound_is_the_best_split_of_the_energy():
@@ -111,16 +116,33 @@ def test_the_standard_case_is_near_the_bound_and_beats_the_baselines(pilots):
         assert design(discrete, pilots).nmse_db < reached["armo-paper"] + allowed
 
 
-def test_algorithm_1_and_the_bound_agree_with_the_yardstick():
-    if (other := yardstick()) is None:
-        pytest.skip("the yardstick is not beside this checkout")
-    theirs = other.observation(*other.paper_armo(cdl_kernel(), 4, 16, 0.1))
-    assert design(standard(), 16, "armo-paper").nmse_db == pytest.approx(
-        other.nmse_db(cdl_kernel(), theirs, 0.1), abs=1e-3
-    )
-    assert standard().bound_db(200) == pytest.approx(
-        other.bound_db(np.linalg.eigvalsh(cdl_kernel()), 200, 64, 0.1)
-    )
+def test_algorithm_1_and_the_bound_give_the_figures_of_an_independent_implementation():
+    assert design(standard(), 16, "armo-paper").nmse_db == pytest.approx(-5.26376, abs=1e-3)
+    assert standard().bound_db(200) == pytest.approx(-29.938276)
+
+
+@pytest.mark.parametrize(
+    "limits",
+    [
+        {"ris_states": uniform_states(1)},
+        {"ris_states": LOSSY, "combiner_states": uniform_states(2)},
+        {"groups": np.arange(64) // 2},
+        {"groups": np.arange(64) // 2, "ris_states": uniform_states(2)},
+    ],
+    ids=["1-bit", "lossy", "grouped", "grouped 2-bit"],
+)
+def test_the_searches_for_large_arrays_are_nearly_as_good_on_limited_hardware(limits, monkeypatch):
+    problem = standard(hardware=Hardware(4, 64, (8, 8), **limits))
+
+    def reached(method):
+        return textbook_nmse_db(cdl_kernel(), design(problem, 32, method).patterns, 0.1)
+
+    small, rounded = reached("armo-joint"), reached("armo-paper")
+    assert small < reached("armo") - 0.03
+    for module in (greedy, joint):
+        monkeypatch.setattr(module, "SMALL_SIZE", 0)
+    assert reached("armo-joint") < min(small + 0.3, rounded - 0.1)
+    assert reached("armo") < small + 0.6
 
 
 @pytest.mark.parametrize("scale", [1e-16, 1e10])

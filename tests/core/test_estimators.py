@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from core.designs import Problem, design
-from core.estimators import Estimator, Received, SequentialEstimator
-from core.estimators.mmse import posterior
-from core.hardware import Hardware, uniform_states
-from core.kernels import DenseKernel, FactorKernel, JoinedKernel
+from rispilot.core.designs import Problem, design
+from rispilot.core.estimators import Estimator, Received, SequentialEstimator
+from rispilot.core.estimators.mmse import posterior
+from rispilot.core.hardware import Hardware, uniform_states
+from rispilot.core.kernels import DenseKernel, FactorKernel, JoinedKernel
 from tests.support.cases import (
     cdl_kernel,
     covariance,

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from core.errors import InputError
-from core.estimators.mmse import posterior
-from core.kernels import (
+from rispilot.core.errors import InputError
+from rispilot.core.estimators.mmse import posterior
+from rispilot.core.kernels import (
     DenseKernel,
     FactorKernel,
     JoinedKernel,
@@ -12,7 +12,7 @@ from core.kernels import (
     hops_kernel,
     kronecker,
 )
-from core.patterns import Patterns
+from rispilot.core.patterns import Patterns
 from tests.support.cases import covariance, normal, sensing
 
 M, N = 3, 5

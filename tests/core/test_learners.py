@@ -3,12 +3,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from core.angular import AngularGrid
-from core.designs import Problem, design
-from core.estimators import Received
-from core.hardware import Hardware, uniform_states
-from core.kernels import DenseKernel
-from core.learners import (
+from rispilot.core.angular import AngularGrid
+from rispilot.core.designs import Problem, design
+from rispilot.core.estimators import Received
+from rispilot.core.hardware import Hardware, uniform_states
+from rispilot.core.kernels import DenseKernel
+from rispilot.core.learners import (
     AutoLearner,
     ChannelFrame,
     LinkModel,

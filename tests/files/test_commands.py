@@ -1,4 +1,5 @@
 import csv
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -8,10 +9,11 @@ import pytest
 from matplotlib.image import imread
 from scipy.io import savemat
 
-from app.cli import main
-from app.files import Files, write_arrays
-from app.settings import Limits
-from core.simulation import SCHEMES
+from rispilot.app.cli import main
+from rispilot.app.files import Files, write_arrays
+from rispilot.app.settings import Limits
+from rispilot.core.channel import Hop, PlanarArray, Scenario
+from rispilot.core.simulation import SCHEMES
 from tests.support.cases import (
     cdl_kernel,
     gaussian_channels,
@@ -21,6 +23,7 @@ from tests.support.cases import (
     textbook_nmse_db,
 )
 
+ARRAYS = PlanarArray("dipole", (1, 2)), PlanarArray("patch", (4, 4))
 KERNEL, GEOMETRY = cdl_kernel(2, (3, 4)), "--antennas 2 --elements 3x4"
 
 
@@ -117,8 +120,8 @@ def test_a_mistake_is_one_line_and_writes_nothing(options, message, capsys, tmp_
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, atexit, app.cli; atexit.register(lambda: print(*sys.modules))\n"
-    code += "app.cli.main(['--help'])"
+    code = "import sys, atexit, rispilot.app.cli; atexit.register(lambda: print(*sys.modules))\n"
+    code += "rispilot.app.cli.main(['--help'])"
     words = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     ).stdout.split()
@@ -133,7 +136,7 @@ def sweep(path):
         }
 
 
-def test_simulate_ranks_the_schemes(tmp_path, capsys):
+def test_simulate_ranks_the_schemes(tmp_path, capsys, rng):
     run(
         "simulate --out out --quick --antennas 2 --elements 4x4 --pilots 12 "
         "--pilot-sweep 12 32 --snr-sweep 0 --trials 200 --curve-pilots 12"
@@ -145,8 +148,15 @@ def test_simulate_ranks_the_schemes(tmp_path, capsys):
     assert nmse["armo-trained"] < nmse["armo-trained-paper"] - 4
     # A full DFT makes least squares white: noise / N on each entry.
     assert rows["ls", 32]["total_nmse_db"] == pytest.approx(10 * np.log10(0.1 / 16), abs=0.8)
-    assert all(row["ci_low_db"] <= row["nmse_db"] <= row["ci_high_db"] for row in rows.values())
-    assert "240" in capsys.readouterr().out
+    # The interval covers the ratio's true mean, which many more channels give for that case.
+    powers = np.abs(Scenario(*ARRAYS, Hop("CDL-A"), Hop("CDL-A")).channels(20_000, rng)) ** 2
+    ratios = 0.1 / 16 * rng.gamma(32, 1 / 32, len(powers)) / powers.mean(axis=(1, 2))
+    low, high = (10 ** (rows["ls", 32][f"ci_{end}_db"] / 10) for end in ("low", "high"))
+    assert low < ratios.mean() < high
+    assert high - low == pytest.approx(2 * 1.96 * ratios.std() / 200**0.5, rel=0.5)
+    few, many = (rows["ls", pilots]["nmse_db"] for pilots in (12, 32))
+    needed = 12 + 20 * (few + 10) / (few - many)
+    assert re.search(rf"^ls +{needed:.0f} +225$", capsys.readouterr().out, re.MULTILINE)
     for name in ("nmse_vs_snr", "nmse_vs_pilots", "learning_curve"):
         assert imread(tmp_path / "out" / f"{name}.png").std() > 0.05
 

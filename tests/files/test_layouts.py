@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from app.cli import main
+from rispilot.app.cli import main
 from tests.support.cases import cdl_kernel, gaussian_channels, normal, textbook_gain
 
 ROWS, COLS, PILOTS, FRAMES = 2, 3, 8, 5
@@ -36,6 +36,12 @@ def folder(tmp_path, monkeypatch):
     savemat("all.mat", {"cfg": SHIFTS, "rx": RECEIVED * SYMBOLS, "tx": SYMBOLS})
     savemat("last.mat", {"cfg": SHIFTS.reshape(-1, ROWS, COLS).transpose(1, 2, 0), "y": RECEIVED.T})
     savemat("axis.mat", {"run": {"y": RECEIVED}, "seconds": np.arange(PILOTS) / 10})
+    savemat("twins.mat", {"y": RECEIVED, "noise": RECEIVED[0]})
+    savemat("cell.mat", {"received": np.array([RECEIVED[0], 1], object), "noise": RECEIVED[0]})
+    rows = [[f, q + 1, y.real, y.imag, abs(y)] for (f, q), y in np.ndenumerate(RECEIVED)]
+    np.savetxt(
+        "rows.csv", RNG.permutation(rows), delimiter=",", header="frame,pilot_index,I,Q,rssi"
+    )
     savemat("square.mat", {"y": np.resize(RECEIVED, (PILOTS, PILOTS)).T})
 
 
@@ -57,6 +63,8 @@ ESTIMATE = f"estimate --design d.npz --received y.npy --kernel k.npy --noise-var
         "--design all.mat:cfg --received all.mat:rx --pilot-symbols all.mat:tx",
         "--design last.mat --received last.mat:y",
         "--received axis.mat:run.y",
+        "--received axis.mat",
+        "--received rows.csv",
         "--received columns.npy --frame-axis last",
         "--received square.mat --frame-axis last",
     ],
@@ -70,7 +78,8 @@ def test_an_estimate_is_the_same_from_any_layout(options):
     [
         ("--design bits.npz --phase-bits 1", "state_indices"),
         ("--design pandas.csv", "only 0 and 1"),
-        ("--received axis.mat", "'run.y' (5 x 8), 'seconds' (1 x 8)"),
+        ("--received twins.mat", "'y' (5 x 8), 'noise' (1 x 8)"),
+        ("--received cell.mat", "received is no numeric array"),
         ("--received columns.npy", "--frame-axis last"),
         ("--received square.mat", "--frame-axis first"),
         ("--received two.csv", "name them re and im"),
@@ -136,6 +145,30 @@ def test_a_log_that_cannot_be_read_surely_is_refused(form, cause, capsys):
     assert cause in capsys.readouterr().err
 
 
+def test_a_pilots_number_picks_its_pattern_so_rows_may_be_lost_but_not_doubled(capsys):
+    kept = np.delete(np.arange(FRAMES * PILOTS), 3)
+    write_log(f"{INDEXED},received", kept)
+    assert np.allclose(
+        output(f"learn --log log.csv --design d.npz {LINK}", "kernel"),
+        output(f"learn --log log.csv {LINK}", "kernel"),
+    )
+    rest = np.arange(PILOTS) != 3
+    expected = textbook_gain(KERNEL, SHIFTS[rest], 0.01) @ RECEIVED[0, rest]
+    assert np.allclose(output(f"{ESTIMATE} --received log.csv", "channel")[0, 0], expected)
+    write_log(f"{INDEXED},received", np.insert(kept, 0, 4))
+    assert main(f"learn --log log.csv --design d.npz {LINK}".split()) == 1
+    assert "frame 0 has a pilot twice" in capsys.readouterr().err
+
+
+def test_a_learned_kernel_hands_on_its_order_of_elements():
+    np.savez("d.npz", phase_shifts=SHIFTS[:, BY_COLUMN])
+    learned = output(f"learn --log y.npy --design d.npz --element-order column {LINK}", "kernel")
+    Path("out.npz").rename("k.npz")
+    assert np.allclose(
+        output(f"design --kernel k.npz --pilots 2 --snr-db 0 {LINK}", "kernel"), learned
+    )
+
+
 def test_a_logs_pilot_symbols_are_used():
     np.savez(
         "log.npz", received=RECEIVED * 2j * SYMBOLS, pilot_symbols=2j * SYMBOLS, phase_shifts=SHIFTS
@@ -148,7 +181,14 @@ def test_a_logs_pilot_symbols_are_used():
 
 def test_a_pair_of_arrays_and_samples_last_are_kernels(rng):
     hop, samples = cdl_kernel(2, (ROWS, COLS)), normal(rng, 7, 2, 6)
-    savemat("own.mat", {"C_bs": hop, "C_user": KERNEL, "H": samples.transpose(1, 2, 0)})
+    savemat(
+        "own.mat",
+        {
+            "C_bs": hop,
+            "C_user": KERNEL,
+            "H": samples.reshape(7, 2, ROWS, COLS).transpose(1, 2, 3, 0),
+        },
+    )
     np.save("samples.npy", samples)
     design = f"design {LINK} --antennas 2 --pilots 2 --snr-db 0 --kernel"
     hops = output(f"{design} own.mat:C_bs,C_user --kernel-form hops", "kernel")

@@ -1,4 +1,5 @@
 import struct
+import subprocess
 import zipfile
 
 import h5py
@@ -6,9 +7,9 @@ import numpy as np
 import pytest
 from scipy import io, sparse
 
-from app.errors import InputError, TooLargeError
-from app.files import Files, read_s_parameters, write_arrays, write_hex
-from app.settings import Limits
+from rispilot.app.errors import InputError, TooLargeError
+from rispilot.app.files import Files, read_s_parameters, write_arrays, write_hex
+from rispilot.app.settings import Limits
 from tests.support.cases import SHARED, normal
 
 MATRIX = np.array([[1 + 2j, -0.5], [3e-15j, 4 - 1j]])
@@ -54,6 +55,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         "rx,rx_imag,comment\n1,2,7\n3,-4,door open\n",
         "!Instrument, serial 12\nBEGIN CH1\nFreq(Hz),Re(S21),Im(S21)\n1e9,1,2\n2e9,3,-4\nEND\n",
         "0\n(1+2j)\n(3-4j)\n",
+        "Time(s),S21(REAL),S21(IMAG)\n0,1,2\n1,3,-4\n",
     ],
 )
 def test_columns_of_real_and_imaginary_parts(tmp_path, text):
@@ -220,6 +222,26 @@ def test_hex_lines_put_the_top_left_element_in_the_highest_bit(tmp_path):
     write_hex(tmp_path / "lines", states.reshape(4, -1))
     digits = "8" + "0" * 63, "0" * 63 + "1", "FF00" * 16, "F" * 32 + "0" * 32
     assert (tmp_path / "lines").read_text().split() == [f"!0x{line}" for line in digits]
+
+
+def test_files_that_octave_wrote(tmp_path, program):
+    script = (
+        "K = [1+2i, -0.5; 3e-15i, 4-1i]; run.K = K; H = reshape(1:24, 2, 3, 4) * 1i; f = 'text';"
+        "dlmwrite('k.csv', K); save -v7 k.mat run f; save -v6 h.mat H; save -v4 old.mat K"
+    )
+    subprocess.run([program("octave-cli"), "--no-init-file", "--eval", script], cwd=tmp_path)
+    for name in ("k.csv", "k.mat", "old.mat"):
+        assert np.array_equal(read(tmp_path / name), MATRIX)
+    assert np.array_equal(
+        read(tmp_path / "h.mat"), 1j * np.arange(1, 25).reshape(2, 3, 4, order="F")
+    )
+
+
+def test_touchstone_with_three_ports_in_decibels(tmp_path):
+    (path := tmp_path / "a.s3p").write_text(
+        "# Hz S dB R 75\n5e8 -20 0 -40 90 0 0\n 0 0 -20 180 0 0\n 0 0 0 0 0 -90\n"
+    )
+    assert np.allclose(read_s_parameters(path, None), [[0.1, 0.01j, 1], [1, -0.1, 1], [1, 1, -1j]])
 
 
 @pytest.mark.skipif(not SHARED.exists(), reason="the sample files are not beside this checkout")

@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from playwright.sync_api import expect, sync_playwright
 
+from rispilot.app.schemas.fields import ARRAY_SCHEMA
 from tests.support.fuzz import ANY_ARRAY, ANY_JSON, NUMBER, assert_finite_json
 
 LOOSE = settings(suppress_health_check=list(HealthCheck), phases=[Phase.generate])
@@ -34,6 +35,18 @@ def test_every_route_has_an_example_that_works(http, examples):
         assert (body is not None) == (method in ("post", "put"))
         response = http.request(method, path, json=body)
         assert response.is_success, response.text
+
+
+def test_every_field_of_a_reply_is_described(http):
+    schemas = http.get("/openapi.json").json()["components"]["schemas"]
+    replies = {
+        name: schema for name, schema in schemas.items() if name.endswith(("Reply", "Document"))
+    }
+    generic = ARRAY_SCHEMA["description"]
+    assert len(replies) >= 9
+    for name, schema in replies.items():
+        for field, about in schema["properties"].items():
+            assert about.get("description", generic) != generic, f"{name}.{field}"
 
 
 def test_schemathesis_finds_no_server_error(server, http):

@@ -80,10 +80,12 @@ MESSAGES = st.fixed_dictionaries(
     ),
     st.integers(0, 2),
 )
-def test_any_messages_leave_the_stream_working(server, design, messages, opening):
+def test_any_messages_leave_the_stream_working(server, http, messages, opening):
+    request = {"antennas": 1, "elements": 2, "kernel": [[1, 0], [0, 1]], "pilots": 4, "snr_db": 0}
+    design_id = http.post("/design", json=request).json()["design_id"]
     messages = [
         *messages[:opening],
-        json.dumps({"design_id": design.design_id}),
+        json.dumps({"design_id": design_id}),
         *messages[opening:],
     ]
     with connect(server.url.replace("http", "ws") + "/estimate/stream") as socket:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from core.channel import Hop, PlanarArray, Scenario
+from rispilot.core.channel import Hop, PlanarArray, Scenario
 
 ROOT = Path(__file__).parents[2]
 DATA = ROOT / "tests" / "data"

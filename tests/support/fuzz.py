@@ -6,8 +6,8 @@ import json
 import numpy as np
 from hypothesis import strategies as st
 
-from core.hardware import Hardware, uniform_states
 from rispilot.codec import DTYPES
+from rispilot.core.hardware import Hardware, uniform_states
 
 NUMBER = st.floats() | st.integers(-3, 9) | st.sampled_from([1e-300, 1e59, 1e-59, 0.0, 10**30])
 ANY_JSON = st.recursive(

@@ -11,16 +11,17 @@ from typing import TypeVar
 
 import numpy as np
 
-from app.errors import BusyError
-from app.http.operations import Job
-from app.http.pool import Pool
-from app.http.problems import Answer
-from app.schemas.requests import EstimateRequest
-from app.schemas.wire import parse, render
-from app.services import Service
-from app.services.link_state import owner_of
-from app.settings import Settings
-from app.store import open_store
+from rispilot.app.errors import BusyError
+from rispilot.app.http.jobs import Job, perform
+from rispilot.app.http.pool import Pool
+from rispilot.app.http.problems import Answer
+from rispilot.app.schemas.fields import Model
+from rispilot.app.schemas.requests import EstimateRequest, UpdateRequest
+from rispilot.app.schemas.wire import parse
+from rispilot.app.services.service import Service
+from rispilot.app.services.stored.links import owner_of
+from rispilot.app.settings import Settings
+from rispilot.app.store import open_store
 
 Result = TypeVar("Result")
 
@@ -32,7 +33,7 @@ _LINK_FIELD = re.compile(rb'"link"\s*:\s*"([\w.:-]+)"|"design_id"\s*:\s*"([\w.:-
 _HINT_BYTES = 2**20
 
 
-class Lanes:
+class Dispatcher:
     """The listener's own service object, its threads and its pool."""
 
     def __init__(self, settings: Settings) -> None:
@@ -64,32 +65,28 @@ class Lanes:
         finally:
             self._threaded -= 1
 
+    async def brief(self, request: Model, inline: bool = False) -> Answer:
+        """Answer a request here, as `light` work."""
+        return await self.light(lambda: perform(self.service, Job(request)), inline)
+
     async def heavy(self, job: Job) -> Answer:
         """Run a job in the pool. Updates of one link wait their turn without holding a process."""
-        # Only a hint: the store's revision check is what keeps a link right.
-        found = _LINK_FIELD.search(job.body, 0, _HINT_BYTES)
-        found = found or _LINK_FIELD.search(job.body, max(len(job.body) - 512, 0))
-        link = job.link or ((found[1] or found[2]).decode() if found else "")
-        if job.operation != "update" or not link:
+        link = _link_of(job)
+        if job.request is not UpdateRequest or not link:
             return await self.pool.run(job, link)
         async with self._turn(link):
             return await self.pool.run(job, link)
 
     async def estimate(self, body: bytes) -> Answer:
         """Answer small estimates by `design_id` here, so that they never queue behind designs."""
-        service = self.service
         if len(body) > INLINE_BYTES:
-            return await self.heavy(Job("estimate", body))
-        request = parse(EstimateRequest, body, service.limits)
+            return await self.heavy(Job(EstimateRequest, body))
+        request = parse(EstimateRequest, body, self.service.limits)
         design_id = request.design_id
         if design_id is None or request.link or owner_of(design_id) or request.estimator == "omp":
-            return await self.heavy(Job("estimate", body))
-        design = service.shelf.ready(design_id)
-        inline = design is not None and design.is_quick(request, INLINE_PRODUCTS)
-        return Answer(
-            200,
-            await self.light(lambda: render(service.estimate(request), request.encoding), inline),
-        )
+            return await self.heavy(Job(request))
+        products = self.service.bare_products(request)
+        return await self.brief(request, products is not None and products <= INLINE_PRODUCTS)
 
     @asynccontextmanager
     async def _turn(self, link: str) -> AsyncIterator[None]:
@@ -106,3 +103,14 @@ class Lanes:
             self._waiting[link] -= 1
             if not self._waiting[link]:
                 del self._waiting[link], self._turns[link]
+
+
+def _link_of(job: Job) -> str:
+    """Return the link that a job seems to be for. The store's revision check keeps a link right."""
+    if not isinstance(job.request, type):
+        design_id = getattr(job.request, "design_id", None) or ""
+        return getattr(job.request, "link", None) or owner_of(design_id) or ""
+    # Parsing a large body here would hold up every other request.
+    found = _LINK_FIELD.search(job.body, 0, _HINT_BYTES)
+    found = found or _LINK_FIELD.search(job.body, max(len(job.body) - 512, 0))
+    return job.link or ((found[1] or found[2]).decode() if found else "")

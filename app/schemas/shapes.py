@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from pydantic import BaseModel
 
-from app.errors import InputError
-from core.arrays import Integers, Real
+from rispilot.app.errors import InputError
+from rispilot.core.arrays import Integers, Real
 
 
 def shaped(array: np.ndarray, field: str, **axes: int | None) -> np.ndarray:

@@ -1,29 +1,33 @@
 """A link in memory, kept in step with the store."""
 
 import secrets
+import threading
 from contextlib import suppress
 from dataclasses import dataclass
 
-from app.errors import NotFoundError, RecordError
-from app.services.cache import SizedCache
-from app.services.designs import gone, patterns_tree, stored_patterns
-from app.services.hardware import build_hardware
-from app.services.kernels import restore_kernel
-from app.settings import MIB
-from app.store import Store, records
-from app.store.base import Head, Snapshot
-from app.store.records import NewerFormatError, Tree
-from core.estimators import Received
-from core.learners import (
+from rispilot.app.errors import NotFoundError, RecordError
+from rispilot.app.services.stored.cache import SizedCache
+from rispilot.app.services.stored.designs import no_design
+from rispilot.app.services.stored.forms import (
+    patterns_tree,
+    stored_frame,
+    stored_hardware,
+    stored_kernel,
+    stored_patterns,
+)
+from rispilot.app.settings import MIB
+from rispilot.app.store import Store, records
+from rispilot.app.store.base import Head, Snapshot
+from rispilot.app.store.records import NewerFormatError, Tree
+from rispilot.core.learners import (
     AutoLearner,
     ChannelFrame,
     Frame,
     Learner,
     LinkModel,
     PaperLearner,
-    PilotFrame,
 )
-from core.patterns import Patterns
+from rispilot.core.patterns import Patterns
 
 _LEARNERS: dict[str, type[Learner]] = {"auto": AutoLearner, "paper": PaperLearner}
 
@@ -36,26 +40,6 @@ def no_link(link: str) -> NotFoundError:
 def new_generation() -> str:
     """Return a name that tells a link from every other that had its id."""
     return secrets.token_hex(8)
-
-
-def frame_tree(frame: Frame) -> Tree:
-    """Return the stored form of `frame`, which needs no design to be read."""
-    if isinstance(frame, ChannelFrame):
-        return {"channel": frame.channels}
-    received = frame.received
-    return patterns_tree(frame.patterns) | {
-        "received": received.values,
-        "pilot_indices": received.indices,
-        "pilot_symbols": received.symbols,
-    }
-
-
-def stored_frame(tree: Tree) -> Frame:
-    """Undo `frame_tree`."""
-    if "channel" in tree:
-        return ChannelFrame(tree["channel"])
-    received = Received(tree["received"], tree.get("pilot_indices"), tree.get("pilot_symbols"))
-    return PilotFrame(stored_patterns(tree), received)
 
 
 def checkpoint_record(learner: Learner) -> bytes:
@@ -95,12 +79,17 @@ def owner_of(design_id: str) -> str | None:
     return link if mark else None
 
 
-class LinkStates:
+class LinkCache:
     """Reads links, fetching only what has changed since this process last saw them."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._cache: SizedCache[Link] = SizedCache(192 * MIB)
+        self._writers = [threading.Lock() for _ in range(64)]
+
+    def writing(self, link: str) -> threading.Lock:
+        """Return the lock that spares this process's threads from racing for one link."""
+        return self._writers[hash(link) % len(self._writers)]
 
     def current(self, link: str) -> Link:
         """Return the link as it stands now."""
@@ -118,7 +107,7 @@ class LinkStates:
 
     def keep(self, link: Link) -> Link:
         """Remember `link`, which the store now holds."""
-        size = link.model.hardware.antennas * link.model.hardware.columns
+        size = link.model.hardware.size
         return self._cache.put(
             link.id, link, 50 * size**2 + sum(_bytes(f, size) for f in link.window)
         )
@@ -133,7 +122,7 @@ class LinkStates:
         """Return the patterns of one of the link's own designs."""
         record = self._store.get_link_design(link.id, design_id)
         if record is None:
-            raise gone(design_id)
+            raise no_design(design_id)
         return stored_patterns(records.load(record, f"a design of link {link.id}"))
 
 
@@ -165,8 +154,8 @@ def restore_link(link: str, snapshot: Snapshot, known: Link | None = None) -> Li
 
 
 def _model(settings: Tree) -> LinkModel:
-    hardware = build_hardware(settings["hardware"])
-    kernel = restore_kernel(settings["kernel"], hardware) if "kernel" in settings else None
+    hardware = stored_hardware(settings["hardware"])
+    kernel = stored_kernel(settings["kernel"], hardware) if "kernel" in settings else None
     return LinkModel(hardware, settings.get("noise_variance"), settings["window"], kernel)
 
 

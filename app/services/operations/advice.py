@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from core.estimators import Estimate, Estimator, Received
-from core.estimators.fit import Mistake
-from core.hardware import Hardware
-from core.learners import Learner, PaperLearner
 from rispilot.codec import ALL_REAL, all_real
+from rispilot.core.estimators import Estimate, Estimator, Received
+from rispilot.core.estimators.fit import Mistake
+from rispilot.core.hardware import Hardware
+from rispilot.core.learners import Learner, PaperLearner
 
 _FAR_NOISE_RATIO = 3.0
 _ENTRY_ORDER = "a kernel's index must be m * N + n, which MATLAB's H(:) is not"

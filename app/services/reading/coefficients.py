@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from app.errors import InputError
-from core.hardware import nearest_states
+from rispilot.app.errors import InputError
+from rispilot.core.hardware import nearest_states
 
 _RANGE = 1e-12, 1e12
 _ROUNDING = 1e-17
@@ -54,7 +54,7 @@ def require_near(values: np.ndarray, states: np.ndarray, field: str) -> None:
 
 
 def _likely_mistake(values: np.ndarray, field: str) -> str:
-    if values.imag.any():
+    if values.imag.any() or (np.abs(values).max() < 1 and field != "ris_states"):
         if field == "combiners":
             return "Check combiner_bits, or drop it."
         return "If the states are not ideal, give the measured ones as ris_states."

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from app.errors import InputError
-from app.schemas.requests import PatternSpec, ReceivedSpec
-from app.services.coefficients import in_range, refuse_angles, require_near
-from app.services.shapes import integers, shaped
-from app.settings import Limits
-from core.arrays import Integers
-from core.estimators import Received
-from core.hardware import Hardware, nearest_states
-from core.patterns import Patterns
+from rispilot.app.errors import InputError
+from rispilot.app.schemas.requests import EstimateRequest, PatternSpec, ReceivedSpec, UpdateRequest
+from rispilot.app.schemas.shapes import integers, refuse_beside, shaped
+from rispilot.app.services.reading.coefficients import in_range, refuse_angles, require_near
+from rispilot.app.services.stored.catalogue import Catalogue
+from rispilot.app.services.stored.links import Link
+from rispilot.app.settings import Limits
+from rispilot.core.arrays import Integers
+from rispilot.core.estimators import Received
+from rispilot.core.hardware import Hardware
+from rispilot.core.patterns import Patterns
 
 PATTERN_FIELDS = tuple(PatternSpec.model_fields)
 
@@ -61,13 +63,24 @@ def read_patterns(request: PatternSpec, hardware: Hardware, limits: Limits) -> P
     return Patterns(combiners, shifts)
 
 
-def state_indices(patterns: Patterns, hardware: Hardware) -> Integers | None:
-    """Return each phase shift's state, unless there are no states or it is none of them."""
-    if hardware.ris_states is None:
-        return None
-    indices = nearest_states(patterns.phase_shifts, hardware.ris_states)
-    distance = np.abs(hardware.ris_states[indices] - patterns.phase_shifts).max()
-    return indices if distance <= 1e-4 * np.abs(hardware.ris_states).max() else None
+def read_link_patterns(
+    request: EstimateRequest | UpdateRequest, link: Link, stored: Catalogue
+) -> Patterns:
+    """Return the patterns of a frame of `link`, given outright or by a design's id."""
+    ours = link.model.hardware
+    if request.design_id is None:
+        return read_patterns(request, ours, stored.limits)
+    refuse_beside(request, PATTERN_FIELDS, "design_id already names the patterns")
+    patterns, theirs = stored.design(request.design_id, link)
+    # An unknown shape matches any of its size.
+    shapes = {ours.shape, theirs.shape} - {None}
+    if (ours.antennas, ours.elements) != (theirs.antennas, theirs.elements) or len(shapes) > 1:
+        raise InputError(
+            f"The design is for antennas, rows and columns {theirs.grid}, but link {link.id} "
+            f"has {ours.grid}. Design for the link.",
+            "design_id",
+        )
+    return patterns
 
 
 def read_indices(request: ReceivedSpec, pilots: int) -> Integers | None:
@@ -109,13 +122,13 @@ def read_received(request: ReceivedSpec, pilots: int, limits: Limits) -> Receive
     return Received(values, indices, symbols)
 
 
-def read_channels(given: np.ndarray, hardware: Hardware, limits: Limits) -> np.ndarray:
-    """Return `channel` as (S, M, columns)."""
+def read_channels(given: np.ndarray, field: str, hardware: Hardware, limits: Limits) -> np.ndarray:
+    """Return the channels in `field` as (S, M, columns)."""
     axes = {
         "S": None,
         "M": hardware.antennas,
         "N+1" if hardware.direct_path else "N": hardware.columns,
     }
-    channels = shaped(given, "channel", **axes).astype(complex, copy=False)
-    limits.require("frames", len(channels), "channels", "channel")
+    channels = shaped(given, field, **axes).astype(complex, copy=False)
+    limits.require("frames", len(channels), "channels", field)
     return channels

@@ -1,0 +1,99 @@
+"""Files with a row for each pilot, which columns such as `frame` and `pilot` place."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from rispilot.app.errors import InputError
+from rispilot.app.files import ArrayFile
+from rispilot.app.files.tables import PILOT_NUMBERS
+from rispilot.app.schemas.shapes import integers, shaped
+
+# Frames this long that come back under one number are more likely a counter that wrapped.
+_WHOLE_FRAME = 4
+
+
+class PilotRows(NamedTuple):
+    """The rows of such a file.
+
+    Attributes:
+        file: where they are from.
+        samples: `received`, and any `pilot_symbols`, each (rows, subcarriers).
+        frames: each frame's number, and its rows in the order of their pilots.
+        pilots: each row's number of a pilot, if the file gives it.
+    """
+
+    file: ArrayFile
+    samples: dict[str, np.ndarray]
+    frames: dict[float, np.ndarray]
+    pilots: np.ndarray | None
+
+    def indices(self, count: int) -> dict[float, np.ndarray]:
+        """Return which of `count` shared patterns each frame's rows belong to, from 0."""
+        path, found = self.file.path, {}
+        counted_from_0 = self.file.find("pilot_indices") is not None
+        first = 0 if counted_from_0 or self.pilots is None else int(self.pilots.min())
+        if self.pilots is not None and first != 0 and (first < 0 or self.pilots.max() != count):
+            raise InputError(
+                f"In {path} the pilots run from {first} to {self.pilots.max()}, so it is unclear "
+                f"how they number the {count} patterns. Count them from 0, in a column named "
+                "pilot_indices."
+            )
+        for number, rows in self.frames.items():
+            own = np.arange(len(rows)) if self.pilots is None else self.pilots[rows] - min(first, 1)
+            if self.pilots is None and len(rows) != count:
+                raise InputError(
+                    f"In {path} frame {number:g} has {len(rows)} rows for {count} patterns. Say "
+                    "which pilot each row is in a column named pilot."
+                )
+            if own.max() >= count or (np.diff(own) == 0).any():
+                raise InputError(
+                    f"In {path} frame {number:g} has a pilot twice, or more than {count}."
+                )
+            found[number] = own
+        return found
+
+
+def read_pilot_rows(file: ArrayFile, pilots: int) -> PilotRows | None:
+    """Return the rows of `file`, unless it has a row for each frame of `pilots` instead."""
+    numbers, received = file.get("frame"), file.find("received")
+    column = None
+    if numbers is not None or file.is_table:
+        column = next(filter(None, map(file.find, PILOT_NUMBERS)), None)
+    if numbers is None and column is not None:
+        numbers = np.zeros(file.arrays[column].size)
+    if numbers is None:
+        return None
+    one_pilot_each = received and numbers.size == pilots == file.arrays[received].size
+    if len(np.unique(numbers)) == numbers.size and not one_pilot_each:
+        return None
+    by_row = partial(shaped, rows=numbers.size, subcarriers=None)
+    samples = {"received": file.pick("received", partial(by_row, field="received"))}
+    if (name := file.find("pilot_symbols")) is not None:
+        symbols = file.take(name, "pilot_symbols", partial(by_row, field=name))
+        samples["pilot_symbols"] = symbols.repeat(
+            samples["received"].shape[1] // symbols.shape[1], 1
+        )
+    places, numbers = None, numbers.real.ravel()
+    if column is not None:
+        places = integers(file.take(column, column, partial(by_row, field=column))[:, 0], column)
+    frames = {
+        numbers[rows[0]]: rows if places is None else rows[np.argsort(places[rows], kind="stable")]
+        for rows in _frame_rows(numbers, file)
+    }
+    return PilotRows(file, samples, frames, places)
+
+
+def _frame_rows(numbers: np.ndarray, log: ArrayFile) -> list[np.ndarray]:
+    """Return the rows of each frame: in the log's order, or by number if they are mixed."""
+    runs = np.split(np.arange(len(numbers)), np.flatnonzero(np.diff(numbers)) + 1)
+    frames, counts = np.unique(numbers, return_counts=True)
+    if len(runs) == len(frames):
+        return runs
+    if np.median([len(run) for run in runs]) >= _WHOLE_FRAME:
+        raise InputError(
+            f"In {log.path} a frame's number comes back after other frames. If the counter wraps "
+            "or restarts, number the frames anew; if those rows are one frame, sort by frame."
+        )
+    return np.split(np.argsort(numbers, kind="stable"), np.cumsum(counts)[:-1])

@@ -1,0 +1,33 @@
+"""Estimate the channel of one frame or many."""
+
+from rispilot.app.schemas.replies import EstimateReply
+from rispilot.app.services.operations import advice
+from rispilot.app.services.reading.estimate import EstimateJob
+from rispilot.app.services.stored.catalogue import Catalogue
+
+_FEW_FRAMES = 10
+
+
+def estimate(job: EstimateJob, _: Catalogue) -> EstimateReply:
+    """Return the channels, with any reason to doubt them."""
+    source, received, name = job
+    estimator, frames = source.estimator, len(received.values)
+    warnings = [] if source.learner is None else advice.about_learner(source.learner)
+    if source.usual_noise is not None:
+        warnings += advice.about_noise(estimator.noise_variance, source.usual_noise)
+    warnings += (without_phase := advice.about_received(received.values))
+    chosen = 0 if frames == 1 else slice(None)
+    if name != "mmse":
+        return EstimateReply(channel=estimator.classical(received, name)[chosen], warnings=warnings)
+    if source.origin == "learned" and frames < _FEW_FRAMES:
+        warnings.append(advice.LEARNED_FROM_FEW)
+    result = estimator.mmse(received)
+    if not without_phase:
+        warnings += advice.about_fit(estimator, received, result, source.origin, source.noise_given)
+    return EstimateReply(
+        channel=result.channels[chosen],
+        predicted_nmse_db=result.nmse_db,
+        fit=result.fit,
+        noise_variance=estimator.noise_variance,
+        warnings=warnings,
+    )

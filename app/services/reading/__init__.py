@@ -1,0 +1,1 @@
+"""Read each request once, at the door: check it, price it, and turn it into `core` values."""

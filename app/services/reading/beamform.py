@@ -1,0 +1,35 @@
+"""Read a request for a beam."""
+
+from typing import NamedTuple
+
+from rispilot.app.schemas.hardware import HARDWARE_FIELDS
+from rispilot.app.schemas.requests import BeamRequest
+from rispilot.app.schemas.shapes import refuse_beside
+from rispilot.app.services.reading.hardware import read_hardware
+from rispilot.app.services.reading.pilots import read_channels
+from rispilot.app.services.stored.catalogue import Catalogue
+from rispilot.core.arrays import Complex
+from rispilot.core.designs import beam_cost
+from rispilot.core.hardware import Hardware
+
+
+class BeamJob(NamedTuple):
+    """Channels, (S, M, columns), that share a beam."""
+
+    channels: Complex
+    hardware: Hardware
+
+
+def read_beam(request: BeamRequest, stored: Catalogue) -> BeamJob:
+    """Return the channels, and the hardware of the link, the design or the request."""
+    if request.link is not None:
+        refuse_beside(request, HARDWARE_FIELDS, "the link supplies it")
+        hardware = stored.links.current(request.link).model.hardware
+    elif request.design_id is not None:
+        refuse_beside(request, HARDWARE_FIELDS, "the design supplies it")
+        _, hardware = stored.design(request.design_id)
+    else:
+        hardware, _ = read_hardware(request, stored.limits)
+    channels = read_channels(request.channel, "channel", hardware, stored.limits)
+    stored.limits.afford(beam_cost(hardware, len(channels)), "channel")
+    return BeamJob(channels, hardware)

@@ -1,0 +1,64 @@
+"""Hardware from a request."""
+
+import math
+
+import numpy as np
+
+from rispilot.app.errors import InputError
+from rispilot.app.schemas.hardware import HARDWARE_FIELDS, HardwareSpec
+from rispilot.app.schemas.shapes import integers, shaped
+from rispilot.app.services.reading.coefficients import in_range, refuse_angles
+from rispilot.app.services.stored.forms import stored_hardware
+from rispilot.app.settings import Limits
+from rispilot.app.store.records import Tree
+from rispilot.core.hardware import Hardware
+
+_MOST_STATES = 256
+_STATE_RANGE = 1e-6, 1e6
+
+
+def read_hardware(request: HardwareSpec, limits: Limits) -> tuple[Hardware, Tree]:
+    """Return the request's hardware, and its fields in the one form in which they are stored."""
+    tree = {name: getattr(request, name) for name in HARDWARE_FIELDS}
+    for field in ("antennas", "elements"):
+        if tree[field] is None:
+            raise InputError(
+                f"{field} is required: state the geometry, or name a link or design.", field
+            )
+    shape = tree["elements"] if isinstance(tree["elements"], list) else [tree["elements"]]
+    limits.require("antennas", tree["antennas"], "antennas", "antennas")
+    limits.require("elements", math.prod(shape), "elements", "elements")
+    tree["ris_states"] = _states(request)
+    if request.groups is not None:
+        tree["groups"] = _groups(request.groups, shape)
+    tree["direct_path"] = bool(request.direct_path)
+    if request.phase_drift is None:
+        tree["phase_drift"] = tree["direct_path"]
+    return stored_hardware(tree), tree
+
+
+def _states(request: HardwareSpec) -> np.ndarray | None:
+    if request.ris_states is None:
+        return None
+    if request.phase_bits is not None:
+        raise InputError("Give phase_bits or ris_states, not both.", "ris_states")
+    states = shaped(request.ris_states, "ris_states", K=None).astype(complex)
+    if len(states) > _MOST_STATES or (states == states[0]).all():
+        raise InputError(
+            f"ris_states needs between 2 and {_MOST_STATES} different values.", "ris_states"
+        )
+    refuse_angles(states, "ris_states")
+    if not _STATE_RANGE[0] <= np.abs(states).max() <= _STATE_RANGE[1]:
+        raise InputError(
+            "ris_states are linear reflection coefficients; the largest modulus must lie between "
+            f"{_STATE_RANGE[0]:g} and {_STATE_RANGE[1]:g}.",
+            "ris_states",
+        )
+    return in_range(states, "ris_states")
+
+
+def _groups(groups: np.ndarray, shape: list[int]) -> np.ndarray:
+    on_grid = list(groups.shape) == shape
+    return integers(
+        groups.ravel() if on_grid else shaped(groups, "groups", N=math.prod(shape)), "groups"
+    )

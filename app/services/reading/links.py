@@ -1,0 +1,113 @@
+"""Read a link's settings, and its frames."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from rispilot.app.errors import InputError
+from rispilot.app.schemas.requests import (
+    LinkKernelRequest,
+    PutLinkRequest,
+    ReceivedSpec,
+    UpdateRequest,
+)
+from rispilot.app.schemas.shapes import refuse_beside
+from rispilot.app.services.reading.hardware import read_hardware
+from rispilot.app.services.reading.kernels import checked_noise, read_kernel
+from rispilot.app.services.reading.learnable import require_learnable, require_learnable_scale
+from rispilot.app.services.reading.pilots import (
+    PATTERN_FIELDS,
+    read_channels,
+    read_link_patterns,
+    read_received,
+)
+from rispilot.app.services.stored.catalogue import Catalogue
+from rispilot.app.services.stored.links import Link
+from rispilot.app.store import records
+from rispilot.app.store.records import Tree
+from rispilot.core.designs import Problem, design_cost
+from rispilot.core.learners import ChannelFrame, Frame, PilotFrame
+from rispilot.core.learners.cost import frame_cost, learned_footprint, window_cost
+
+
+class LinkSettings(NamedTuple):
+    """A link's id, and its settings as they are stored."""
+
+    link: str
+    tree: Tree
+
+
+class UpdateJob(NamedTuple):
+    """A frame for `link`, the caller's id for it, and how many pilots to design for the next."""
+
+    link: Link
+    frame: Frame
+    frame_id: str | None
+    next_pilots: int | None
+
+
+def read_settings(request: PutLinkRequest, stored: Catalogue) -> LinkSettings:
+    """Return the settings of a link that is to be made."""
+    limits = stored.limits
+    hardware, described = read_hardware(request, limits)
+    require_learnable(hardware, limits, "elements")
+    limits.require("window", request.window, "frames in a window", "window")
+    limits.afford(window_cost(hardware, request.window), "window")
+    tree: Tree = {
+        "hardware": described,
+        "noise_variance": request.noise_variance,
+        "window": request.window,
+        "learner": request.learner,
+    }
+    prior = read_kernel(request, hardware, limits)
+    if prior is not None and request.kernel is not None:
+        if request.noise_variance is not None:
+            checked_noise(request.noise_variance, prior.kernel, hardware)
+        # A repeated request is known by what was sent, since repairs may round differently.
+        sent = _as_complex({"kernel": request.kernel.model_dump(), "direct": request.direct_kernel})
+        tree |= {"kernel": prior.tree, "kernel_digest": records.digest(sent)}
+    return LinkSettings(request.link, tree)
+
+
+def read_update(request: UpdateRequest, stored: Catalogue) -> UpdateJob:
+    """Return the frame that is to be learned from."""
+    link, limits = stored.links.current(request.link), stored.limits
+    hardware = link.model.hardware
+    frame: Frame
+    if request.channel is not None:
+        pilot_fields = "design_id", *PATTERN_FIELDS, *ReceivedSpec.model_fields
+        refuse_beside(request, pilot_fields, "a frame is a channel or received pilots, not both")
+        frame = ChannelFrame(read_channels(request.channel, "channel", hardware, limits))
+        field, rows = "channel", len(frame.channels)
+    elif request.received is None:
+        raise InputError("The frame is missing: give received pilots, or a channel.", "received")
+    else:
+        patterns = read_link_patterns(request, link, stored)
+        frame = PilotFrame(patterns, read_received(request, len(patterns), limits))
+        field, rows = "received", len(frame.received.values)
+    sending = limits.reply_cost(rows * hardware.size, request.encoding)
+    limits.afford(frame_cost(link.model, frame) + sending, field)
+    require_learnable_scale(frame, link.learner, field)
+    if (pilots := request.next_pilots) is not None:
+        limits.require("pilots", pilots, "pilots", "next_pilots")
+        limits.afford(
+            design_cost(hardware, learned_footprint(hardware), pilots, "armo-joint"), "next_pilots"
+        )
+    return UpdateJob(link, frame, None if request.frame is None else str(request.frame), pilots)
+
+
+def read_link_kernel(request: LinkKernelRequest, stored: Catalogue) -> Problem:
+    """Return the kernel and noise that a link expects of its next frame."""
+    problem = stored.links.current(request.link).learner.problem
+    sending = stored.limits.reply_cost(problem.kernel.size**2, request.encoding)
+    stored.limits.afford(sending, "encoding")
+    return problem
+
+
+def _as_complex(tree: Tree) -> Tree:
+    def converted(value: object) -> object:
+        if isinstance(value, dict):
+            return _as_complex(value)
+        return np.asarray(value + 0j) if isinstance(value, np.ndarray) else value
+
+    return {name: converted(value) for name, value in tree.items()}

@@ -1,0 +1,110 @@
+"""Designs that belong to no link, and their factored estimators."""
+
+import time
+from dataclasses import dataclass, field
+
+from rispilot.app.errors import NotFoundError
+from rispilot.app.services.stored.cache import SizedCache
+from rispilot.app.services.stored.forms import (
+    kernel_origin,
+    patterns_tree,
+    stored_hardware,
+    stored_kernel,
+    stored_patterns,
+)
+from rispilot.app.settings import MIB, Limits
+from rispilot.app.store import Store, records
+from rispilot.app.store.records import Tree
+from rispilot.core.designs import Design, Problem
+from rispilot.core.estimators import Estimator
+
+# A design in memory is trusted this long before its use is noted in the store again.
+_FRESH_SECONDS = 60.0
+
+
+def no_design(design_id: str) -> NotFoundError:
+    """Return the error for an id that names no design."""
+    return NotFoundError(
+        "No design has this design_id: it never existed, or has expired. Post the same /design "
+        "request again, or send the patterns that were applied (combiners and phase_shifts) with "
+        + ("the link." if "@" in design_id else "the geometry, kernel and noise."),
+        "design_id",
+    )
+
+
+@dataclass(eq=False)
+class StoredDesign:
+    """A design in memory.
+
+    Attributes:
+        estimator: for its own noise variance.
+        origin: the form in which its kernel came.
+        variant: the estimator for the last other noise variance.
+        checked_at: when the store last had it.
+    """
+
+    estimator: Estimator
+    origin: str
+    variant: Estimator | None = None
+    checked_at: float = field(default_factory=time.monotonic)
+
+    def at_noise(self, noise_variance: float | None) -> Estimator:
+        """Return the estimator for `noise_variance`, or for the design's own."""
+        if noise_variance is None or noise_variance == self.estimator.noise_variance:
+            return self.estimator
+        variant = self.variant
+        if variant is None or variant.noise_variance != noise_variance:
+            variant = self.variant = self.estimator.with_noise(noise_variance)
+        return variant
+
+
+class DesignCache:
+    """An id is a digest of the design, so none ever changes."""
+
+    def __init__(self, store: Store, limits: Limits) -> None:
+        self._store, self._limits = store, limits
+        self._held: SizedCache[StoredDesign] = SizedCache(128 * MIB)
+
+    def save(self, model: Tree, problem: Problem, design: Design) -> str:
+        """Store a design for `model`, the hardware and kernel as stored, and return its id."""
+        tree = model | {"noise_variance": problem.noise_variance} | patterns_tree(design.patterns)
+        record, design_id = records.dump_and_digest(tree)
+        self._limits.require(
+            "design_storage_bytes", len(record), "stored bytes of designs", "kernel"
+        )
+        self._store.put_design(design_id, record, self._limits.design_storage_bytes)
+        # The factorisation that scored it serves its estimates too.
+        self._hold(design_id, problem.estimator(design.patterns, design.posterior), tree)
+        return design_id
+
+    def ready(self, design_id: str) -> StoredDesign | None:
+        """Return a design if that needs no trip to the store."""
+        design = self._held.get(design_id)
+        fresh = design is not None and time.monotonic() - design.checked_at < _FRESH_SECONDS
+        return design if fresh else None
+
+    def open(self, design_id: str) -> StoredDesign:
+        """Return a design, whose estimator is factored at its first use and then kept."""
+        if (design := self.ready(design_id)) is not None:
+            return design
+        if not design_id.isascii() or not design_id.isalnum():
+            raise no_design(design_id)
+        design = self._held.get(design_id)
+        if design is not None and self._store.touch_design(design_id):
+            design.checked_at = time.monotonic()
+            return design
+        self._held.drop(design_id)
+        record = self._store.get_design(design_id)
+        if record is None:
+            raise no_design(design_id)
+        tree = records.load(record, "this design")
+        hardware = stored_hardware(tree["hardware"])
+        problem = Problem(stored_kernel(tree["kernel"], hardware), hardware, tree["noise_variance"])
+        return self._hold(design_id, problem.estimator(stored_patterns(tree)), tree)
+
+    def _hold(self, design_id: str, estimator: Estimator, tree: Tree) -> StoredDesign:
+        kernel, pilots = estimator.kernel(), len(estimator.patterns)
+        size = 2 * kernel.nbytes + 80 * pilots * (kernel.size + pilots)
+        return self._held.put(
+            design_id, StoredDesign(estimator, kernel_origin(tree["kernel"])), size
+        )

@@ -1,0 +1,103 @@
+"""The calls that `Client` and `Local` share."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self, Unpack
+
+from numpy.typing import ArrayLike
+
+from rispilot._arguments import DesignFields, EstimateFields, Hardware, Kernel, Prior
+from rispilot._fields import id_of, plain, with_frame_axis
+from rispilot._link import Link
+from rispilot._results import Beam, Complex, Design, Estimate, LinkInfo, dense_kernel, result
+from rispilot._stream import Stream
+from rispilot._transport import Transport
+
+
+class Api:
+    """Arguments and attributes have the API's field names, and arrays are NumPy's."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Let go of connections and files."""
+        self._transport.close()
+
+    def design(self, kernel: Kernel | None = None, **fields: Unpack[DesignFields]) -> Design:
+        """Design pilots for a kernel, an array or a mapping such as `{"scenario": {}}`."""
+        return result(Design, self._transport.call("POST /design", plain(kernel=kernel, **fields)))
+
+    def estimate(
+        self,
+        design: Design | str | None = None,
+        received: ArrayLike | None = None,
+        **fields: Unpack[EstimateFields],
+    ) -> Estimate:
+        """Estimate the channel from `received`, (Q,) or (F, Q), by a design or by patterns."""
+        sent = plain(**{"design_id": id_of(design), "received": received, **fields})
+        return result(Estimate, with_frame_axis(self._transport.call("POST /estimate", sent), sent))
+
+    def beamform(
+        self,
+        channel: ArrayLike,
+        *,
+        design: Design | str | None = None,
+        design_id: str | None = None,
+        link: str | None = None,
+        **hardware: Unpack[Hardware],
+    ) -> Beam:
+        """Find the beam with the most power on `channel`, (M, N), or on all of (S, M, N)."""
+        sent = plain(channel=channel, design_id=id_of(design or design_id), link=link, **hardware)
+        return result(Beam, self._transport.call("POST /beamform", sent))
+
+    def stream(self, design: Design | str) -> Stream:
+        """Open a stream for a design. Close it, or use it in a `with` block."""
+        return Stream(self._transport.open_stream(id_of(design) or ""))
+
+    def create_link(
+        self,
+        link: str,
+        *,
+        kernel: Kernel | None = None,
+        window: int | None = None,
+        learner: Literal["auto", "paper"] | None = None,
+        **fields: Unpack[Prior],
+    ) -> Link:
+        """Make a link, or take up one that has the same settings."""
+        sent = plain(link=link, kernel=kernel, window=window, learner=learner, **fields)
+        result(LinkInfo, self._transport.call("PUT /links/{link}", sent))
+        return self.link(link)
+
+    def link(self, link: str) -> Link:
+        """Return a handle on a link that exists."""
+        return Link(self._transport, link)
+
+    def links(self) -> list[str]:
+        """Return every link's id."""
+        return list(self._transport.call("GET /links", {})["links"])
+
+    def scenario_kernel(
+        self, *, scenario: Mapping[str, Any] | None = None, **hardware: Unpack[Hardware]
+    ) -> Complex:
+        """Return the channel model's kernel, (MN, MN)."""
+        sent = plain(scenario=scenario, **hardware)
+        return dense_kernel(self._transport.call("POST /scenario/kernel", sent))
+
+    def scenario_channels(
+        self,
+        *,
+        frames: int,
+        seed: int = 0,
+        scenario: Mapping[str, Any] | None = None,
+        **hardware: Unpack[Hardware],
+    ) -> Complex:
+        """Draw (F, M, N) channels from the channel model."""
+        sent = plain(scenario=scenario, frames=frames, seed=seed, **hardware)
+        channels: Complex = self._transport.call("POST /scenario/channels", sent)["channels"]
+        return channels

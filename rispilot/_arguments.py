@@ -1,0 +1,64 @@
+"""The keyword arguments that several calls share. A test holds them to the schemas."""
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+from numpy.typing import ArrayLike
+
+Kernel = ArrayLike | Mapping[str, Any]
+
+
+class Hardware(TypedDict, total=False):
+    """Geometry, and what the hardware can be set to."""
+
+    antennas: int
+    elements: int | tuple[int, int] | list[int]
+    phase_bits: int
+    ris_states: ArrayLike
+    combiner_bits: int
+    groups: ArrayLike
+    direct_path: bool
+    phase_drift: bool
+
+
+class Prior(Hardware, total=False):
+    """What may stand beside a kernel."""
+
+    direct_kernel: ArrayLike
+    noise_variance: float
+
+
+class Patterns(TypedDict, total=False):
+    """The caller's own patterns."""
+
+    combiners: ArrayLike
+    phase_shifts: ArrayLike
+    state_indices: ArrayLike
+
+
+class Pilots(Patterns, total=False):
+    """What may stand beside received pilots."""
+
+    pilot_indices: ArrayLike
+    pilot_symbols: ArrayLike
+
+
+class DesignFields(Prior, Patterns, total=False):
+    """The fields of `POST /design`."""
+
+    snr_db: float
+    link: str
+    pilots: int
+    target_nmse_db: float
+    method: str
+    seed: int
+
+
+class EstimateFields(Prior, Pilots, total=False):
+    """The fields of `POST /estimate`."""
+
+    kernel: Kernel
+    snr_db: float
+    link: str
+    design_id: str
+    estimator: str

@@ -1,0 +1,167 @@
+"""The transport to a server: HTTP, sent again where that may help, and the WebSocket stream."""
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+from websockets.exceptions import InvalidStatus, WebSocketException
+from websockets.sync.client import connect
+
+from rispilot._errors import InputError, ServiceError, UnreachableError, refusal
+from rispilot._proxies import is_this_machine
+from rispilot._transport import Connection, Fields, Transport
+from rispilot.codec import dumps, encode_array, unpack_array
+
+_PASSING = (502, 503, 504)
+_PIECE = 2**21
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
+# Far below the service's limit on a message, and small enough to stay in the cache.
+_MESSAGE_BYTES = 2**19
+
+
+class HttpTransport(Transport):
+    """Every call is safe to repeat: an update has a frame id, and no other acts twice."""
+
+    def __init__(self, http: httpx.Client, retries: int) -> None:
+        self._http, self._retries = http, retries
+        self._base = str(http.base_url).rstrip("/")
+
+    def call(self, route: str, fields: Fields) -> dict[str, Any]:
+        method, path = route.split()
+        fields = dict(fields)
+        if "{link}" in path:
+            # Dots too, so that no id can step out of its place in the path.
+            path = path.format(link=quote(str(fields.pop("link")), safe="").replace(".", "%2E"))
+        if method == "POST":
+            fields["encoding"] = "base64"
+        elif path.endswith("/kernel") and method == "GET":
+            path += "?encoding=base64"
+        response = self._send(method, path, _body(fields) if method in ("POST", "PUT") else None)
+        try:
+            return dict(_decoded(orjson.loads(response.content or b"{}")))
+        except (ValueError, TypeError):
+            raise ServiceError(
+                "The answer is not rispilot's. Check the address.", response.status_code
+            ) from None
+
+    def open_stream(self, design_id: str) -> Connection:
+        return _Socket(self._http, design_id)
+
+    def close(self) -> None:
+        self._http.close()
+
+    def _send(self, method: str, path: str, content: bytes | None) -> httpx.Response:
+        attempt = 0
+        while True:
+            pause = _FIRST_PAUSE * 2**attempt
+            try:
+                response = self._http.request(method, self._base + path, **upload(content))
+            except httpx.TransportError as error:
+                if attempt == self._retries or isinstance(error, httpx.UnsupportedProtocol):
+                    address = self._http.base_url.copy_with(username=None, password=None)
+                    raise UnreachableError(
+                        f"No answer from {address} ({error or type(error).__name__}). "
+                        "Is the service running?"
+                    ) from error
+            else:
+                if response.is_success:
+                    return response
+                if response.status_code not in _PASSING or attempt == self._retries:
+                    raise _refusal(response.status_code, response.content)
+                asked = response.headers.get("retry-after", "")
+                pause = max(pause, int(asked) if asked.isdecimal() else 0)
+            time.sleep(min(pause, _LONGEST_PAUSE))
+            attempt += 1
+
+
+class _Socket(Connection):
+    def __init__(self, http: httpx.Client, design_id: str) -> None:
+        address = str(http.base_url).rstrip("/").replace("http", "ws", 1) + "/estimate/stream"
+        key = {name: value for name, value in http.headers.items() if name == "authorization"}
+        self._timeout = http.timeout.read
+        with ExitStack() as opened:
+            try:
+                connection = connect(
+                    address,
+                    additional_headers=key,
+                    compression=None,
+                    max_size=None,
+                    proxy=None if is_this_machine(http.base_url.host) else True,
+                )
+                self._socket = opened.enter_context(connection)
+            except InvalidStatus as error:
+                raise _refusal(error.response.status_code, bytes(error.response.body)) from None
+            except (OSError, WebSocketException) as error:
+                raise UnreachableError(f"The stream could not be opened ({error}).") from error
+            self.pilots = self.ask({"design_id": design_id, "encoding": "base64"})["pilots"]
+            self._opened = opened.pop_all()
+
+    def ask(self, fields: Fields) -> dict[str, Any]:
+        return dict(_decoded(self._exchange(_body(fields), text=True)))
+
+    def estimate_frames(self, frames: NDArray[np.complex64]) -> NDArray[np.complex64]:
+        channels, step = bytearray(), max(_MESSAGE_BYTES // frames[0].nbytes, 1)
+        for start in range(0, len(frames), step):
+            channels += self._exchange(frames[start : start + step].tobytes(), text=False)
+        return np.frombuffer(channels, "<c8")
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _exchange(self, message: bytes, text: bool) -> Any:
+        try:
+            self._socket.send(message, text=text)
+            answer = self._socket.recv(self._timeout)
+        except (OSError, WebSocketException) as error:
+            self._socket.close()  # A late answer would be taken for the next message's.
+            raise UnreachableError(f"The stream has ended ({error}). Open another.") from error
+        if isinstance(answer, bytes):
+            return answer
+        reply = orjson.loads(answer)
+        if "detail" in reply:
+            raise _refusal(reply["status"], answer)
+        return reply
+
+
+def upload(content: bytes | None) -> dict[str, Any]:
+    """Return a body as httpx's arguments; it sends one large piece in quadratic time."""
+    if content is None or len(content) <= _PIECE:
+        return {"content": content}
+    pieces = (content[start : start + _PIECE] for start in range(0, len(content), _PIECE))
+    return {"content": pieces, "headers": {"Content-Length": str(len(content))}}
+
+
+def _body(fields: Fields) -> bytes:
+    try:
+        return dumps(_encoded(fields))
+    except TypeError as error:
+        raise InputError(f"The request cannot be written as JSON: {error}.", 422) from None
+
+
+def _encoded(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {name: _encoded(item) for name, item in value.items()}
+    return encode_array(value) if isinstance(value, np.ndarray) else value
+
+
+def _decoded(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    if value.keys() & {"re", "base64"}:
+        return unpack_array(value)
+    return {name: _decoded(item) for name, item in value.items()}
+
+
+def _refusal(status: int, body: bytes | str) -> ServiceError:
+    """Return the error for a problem document, or for whatever a proxy sent in its place."""
+    try:
+        problem = orjson.loads(body)
+        return refusal(status, str(problem["detail"]), str(problem.get("field", "")))
+    except (ValueError, KeyError, TypeError):
+        return refusal(status, f"The server answered with status {status} and no problem document.")
