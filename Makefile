@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 	rm -rf build
 	$(INSTALL) --no-deps --no-build-isolation --no-compile --target build/installed .
 	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p rispilot
-	cd build/installed && ../../$(BIN)/lint-imports --config ../../pyproject.toml --no-cache
+	cd build/installed && ../../$(BIN)/lint-imports --no-cache ../../pyproject.toml
 	rm -rf build
 
 bench: .venv/installed-dev

@@ -7,7 +7,7 @@ _RATE = 6e9
 _COMPLEX_BYTES = 16
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Cost:
     """Seconds of one core, and bytes."""
 

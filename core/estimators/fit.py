@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Real, power
+from rispilot.core.arrays import Complex, Integers, power
 from rispilot.core.estimators.classical import DirectSplit
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Kernel
@@ -38,18 +38,6 @@ def strays(fit: float, rows: float, pilots: int) -> bool:
     return not math.exp(-allowed - 8 / (rows * pilots)) <= fit <= math.exp(allowed)
 
 
-class _Whitening(NamedTuple):
-    """C^-1/2 for the pilots' covariance C, and log det C."""
-
-    matrix: Complex
-    log_determinant: float
-
-    def log_likelihoods(self, samples: Complex) -> Real:
-        """Return -log det C - q log(y^H C^-1 y) for each row y, which ignores its scale."""
-        energies = power(samples @ self.matrix.T).sum(axis=1)
-        return np.asarray(-self.log_determinant - len(self.matrix) * np.log(energies))
-
-
 class FitTest:
     """The covariance of some of the pilots: as stated, and as it would be after each mistake."""
 
@@ -64,45 +52,39 @@ class FitTest:
         self._pilots = _spread(len(patterns), _MOST_PILOTS)
         patterns = patterns.select(self._pilots)
         # The pilots' directions that no direct path reaches.
-        self._basis = np.eye(len(patterns), dtype=complex)
+        basis = np.eye(len(patterns), dtype=complex)
         if hardware.direct_path:
             kernel = kernel.restrict(slice(hardware.elements))
             reached = DirectSplit(patterns.combiners).basis
-            self._basis = np.linalg.qr(reached, mode="complete")[0][:, reached.shape[1] :]
-
-        def whitening(mistake: Mistake | None) -> _Whitening:
-            gram = self._basis.conj().T @ _gram(kernel, hardware, patterns, mistake) @ self._basis
-            values, vectors = np.linalg.eigh(gram)
-            variances = values.clip(0) + noise_variance
-            return _Whitening((vectors / variances**0.5).conj().T, float(np.log(variances).sum()))
-
-        self._stated = whitening(None)
-        self._rivals = {mistake: whitening(mistake) for mistake in mistakes}
+            basis = np.linalg.qr(reached, mode="complete")[0][:, reached.shape[1] :]
+        self._hypotheses: list[Mistake | None] = [None, *mistakes]
+        grams = np.array([_gram(kernel, hardware, patterns, each) for each in self._hypotheses])
+        values, vectors = np.linalg.eigh(basis.conj().T @ grams @ basis)
+        variances = values.clip(0) + noise_variance
+        self._whiteners = (basis @ vectors).conj() / np.sqrt(variances)[:, None, :]
+        self._log_determinants = np.log(variances).sum(axis=1)
 
     def judge(self, values: Complex, fit: float) -> Misfit | None:
         """Return what is wrong with received `values`, (F, Q), that have this `fit`, if anything.
 
-        A mistake is named when the mean log-likelihood ratio over the rows, times their independent
+        A row y of q pilots has the log-likelihood -log det C - q log(y^H C^-1 y), whatever its
+        scale. A mistake is named when the mean log ratio over the rows, times their independent
         number, passes `_ODDS`. By Jensen's inequality correlation cannot inflate that mean.
         """
-        samples = values[_spread(len(values), _MOST_ROWS)][:, self._pilots] @ self._basis.conj()
-        samples = samples[power(samples).sum(axis=1) > 0]
-        if samples.size and self._rivals:
-            stated = self._stated.log_likelihoods(samples)
-            gains = {
-                mistake: float(np.mean(rival.log_likelihoods(samples) - stated))
-                for mistake, rival in self._rivals.items()
-            }
-            best = max(gains, key=gains.__getitem__)
-            needed = math.log(_ODDS) / gains[best] if gains[best] > 0 else math.inf
-            if needed < len(samples) and needed < independent_rows(
-                samples @ self._rivals[best].matrix.T
-            ):
-                return Misfit(best)
+        white = values[_spread(len(values), _MOST_ROWS)][:, self._pilots] @ self._whiteners
+        energies = power(white).sum(axis=2)
+        if not energies[0].all():
+            white, energies = white[:, energies[0] > 0], energies[:, energies[0] > 0]
+        if count := energies.shape[1]:
+            scores = -self._log_determinants - white.shape[2] / count * np.log(energies).sum(axis=1)
+            best = int(scores.argmax())
+            needed = math.log(_ODDS) / float(scores[best] - scores[0]) if best else math.inf
+            if needed < count and needed < independent_rows(white[best]):
+                return Misfit(self._hypotheses[best])
         if not strays(fit, *values.shape):
             return None
         # Far-apart subcarriers look independent and still share some fading, hence the half.
-        rows = max(independent_rows(samples @ self._stated.matrix.T) / 2, 1.0)
+        rows = max(independent_rows(white[0]) / 2, 1.0)
         return Misfit(None) if strays(fit, rows, values.shape[1]) else None
 
 
@@ -120,8 +102,8 @@ def independent_rows(white: Complex) -> float:
     return max(float(1 / max(squared, 1 / rows)) ** 2 / rows, 1.0)
 
 
-def _spread(count: int, most: int) -> np.ndarray:
-    return np.arange(count) if count <= most else np.arange(most) * count // most
+def _spread(count: int, most: int) -> Integers | slice:
+    return slice(None) if count <= most else np.arange(most) * count // most
 
 
 def _gram(
