@@ -17,7 +17,11 @@ def _along_axes(values: Complex, matrices: list[Complex]) -> Complex:
 
 
 class AngularGrid:
-    """Atoms d_k with unit-modulus entries, `oversampling` to a resolution cell on each axis."""
+    """Atoms d_k with unit-modulus entries, `oversampling` to a resolution cell on each axis.
+
+    d_k[i] = exp(2 pi j sum_a i_a k_a / points[a]), over the three axes a of `shape`, flattened to
+    D = M N entries. An array on the grid has the shape `points`, and `atoms` entries.
+    """
 
     def __init__(self, shape: tuple[int, int, int], oversampling: tuple[int, int, int]) -> None:
         self.shape = shape
@@ -39,7 +43,7 @@ class AngularGrid:
         return np.asarray((a[:, None, None] * b[:, None] * c).ravel())
 
     def analyse(self, vectors: Complex) -> Complex:
-        """Return d_k^H v on the grid, for vectors (..., D)."""
+        """Return d_k^H v, (..., *points), for vectors (..., D)."""
         return _along_axes(vectors.reshape(*vectors.shape[:-1], *self.shape), self._analysis)
 
     def covariance(self, spectrum: Real, dtype: type = np.complex128) -> Complex:
@@ -52,7 +56,7 @@ class AngularGrid:
         return np.array(windows[::-1, ::-1, ::-1], order="C").reshape(self.size, self.size)
 
     def spectrum(self, lower: Complex) -> Real:
-        """Return d_k^H A d_k on the grid, given a Hermitian A's lower triangle, (D, D)."""
+        """Return d_k^H A d_k, of shape `points`, given a Hermitian A's lower triangle, (D, D)."""
         places, starts = self._lower_by_lag
         lags = np.zeros(2 * len(starts) - 1, complex)
         lags[len(starts) - 1 :] = np.add.reduceat(lower.ravel().take(places), starts)

@@ -15,7 +15,7 @@ _SMALLEST_RATIO = 1e-30
 
 
 def decibels(ratio: float) -> float:
-    """Return a power ratio in dB, floored at -300 so that it is always finite."""
+    """Return 10 log10(ratio), floored at -300 so that it is always finite."""
     return 10 * math.log10(max(ratio, _SMALLEST_RATIO))
 
 
@@ -40,7 +40,7 @@ def complex_normal(rng: np.random.Generator, *shape: int) -> Complex:
 
 
 def compressed(columns: Complex) -> Complex:
-    """Return no more columns than rows, whose outer products have the same sum."""
+    """Return R, (rows, min(rows, S)), with R R^H = X X^H for `columns` X, (rows, S)."""
     if columns.shape[1] <= len(columns):
         return columns
     return np.asarray(np.linalg.qr(columns.conj().T, mode="r")).conj().T

@@ -38,7 +38,11 @@ class PlanarArray:
         return self.shape[0] * self.shape[1]
 
     def responses(self, fan: Fan) -> Complex:
-        """Return the response to each pairing of the fan's angles, (azimuths, zeniths, size)."""
+        """Return the response to each pairing of the fan's angles, (azimuths, zeniths, size).
+
+        It is a = C u, for the coupling C, (size, size), and the element's field pattern f:
+        u[row * cols + col] = f exp(2 pi j spacing (col sin(zen) sin(az) - row cos(zen))).
+        """
         plain = self._uncoupled(fan)
         coupled = plain if self._matrix is None else plain @ self._matrix.T
         return np.asarray(coupled.reshape(len(fan.azimuths), len(fan.zeniths), -1))
@@ -54,7 +58,7 @@ class PlanarArray:
         return plain if self._matrix is None else np.asarray(self._matrix @ plain)
 
     def covariance(self, fan: Fan) -> Complex:
-        """Return the mean of a a^H over the fan's pairings."""
+        """Return the mean of a a^H over the fan's pairings, (size, size)."""
         root = self.root(fan)
         return np.asarray(root @ root.conj().T)
 

@@ -13,7 +13,9 @@ _PATCH_LOSS = 0.05
 def dipole_impedance(distance: Real) -> Complex:
     """Return the induced-EMF impedance, in ohms, of side-by-side half-wave dipoles.
 
-    `distance` is in wavelengths; zero gives the self impedance.
+    Z = 30 (2 E(d) - E(r + 1/2) - E(r - 1/2)), with r = sqrt(d^2 + 1/4) and
+    E(x) = Ci(2 pi x) - j Si(2 pi x). `distance` d, of any shape, is in wavelengths; zero gives
+    the self impedance, 73.1 + 42.5j.
     """
     apart = np.where(distance > 0, distance, 1.0)
     diagonal = np.hypot(apart, 0.5)
@@ -27,23 +29,37 @@ def dipole_impedance(distance: Real) -> Complex:
 
 
 def patch_overlap(distance: Real) -> Real:
-    """Return the overlap of two patches' patterns, which is their mutual resistance."""
+    """Return the overlap of two patches' patterns, their mutual resistance over their own.
+
+    It is Gamma(v + 1) (2 / x)^v J_v(x), with v = (PATCH_EXPONENT + 1) / 2 and x = 2 pi d.
+    `distance` d, of any shape, is in wavelengths; zero gives one.
+    """
     order, angle = (PATCH_EXPONENT + 1) / 2, 2 * np.pi * np.where(distance > 0, distance, 1.0)
     return np.where(distance > 0, gamma(order + 1) * (2 / angle) ** order * jv(order, angle), 1.0)
 
 
 def dipole_coupling(distances: Real) -> Complex:
-    """Return C for dipoles with these distances between them, (M, M)."""
+    """Return C, (M, M), for dipoles with these distances between them, (M, M), in wavelengths.
+
+    Under conjugate-matched loads C = 2 Re(z) (Z + conj(z) I)^-1, where Z is `dipole_impedance`
+    and z = Z[0, 0].
+    """
     return _under_matched_loads(dipole_impedance(distances))
 
 
 def patch_coupling(distances: Real) -> Complex:
-    """Return C for resonant, slightly lossy patches with these distances between them."""
+    """Return C, (N, N), for resonant, slightly lossy patches at these distances, (N, N).
+
+    C = 2 z (Z + z I)^-1, where Z = patch_overlap(distances) + loss I and z = Z[0, 0].
+    """
     return _under_matched_loads(patch_overlap(distances) + _PATCH_LOSS * np.eye(len(distances)))
 
 
 def scattering_coupling(s_parameters: Complex) -> Complex:
-    """Return C, up to a factor, for ports loaded with the S-parameters' reference impedance."""
+    """Return C = I - S, (ports, ports), for ports loaded with the reference impedance of S.
+
+    This is the coupling up to a factor.
+    """
     return np.asarray(np.eye(len(s_parameters)) - s_parameters)
 
 

@@ -12,7 +12,7 @@ _OFFSETS = np.concatenate([RAY_DISTANCES, np.negative(RAY_DISTANCES)])
 
 
 class Fan(NamedTuple):
-    """A cluster's rays at one end, in radians; any azimuth may pair with any zenith."""
+    """A cluster's angles at one end, (rays,), in radians; any azimuth may pair with any zenith."""
 
     azimuths: Real
     zeniths: Real
@@ -36,7 +36,11 @@ class Hop:
     angular_scale: float = 1.0
 
     def clusters(self) -> list[Cluster]:
-        """Return the clusters, whose powers sum to one; a line of sight is one ray."""
+        """Return the clusters, whose powers sum to one; a line of sight is one ray.
+
+        Each angle is mean + turn + angular_scale (wrap(centre - mean) + spread offset), where
+        mean = arg(sum power exp(j centre)) over the clusters and turn is the hop's orientation.
+        """
         table = TABLES[self.model]
         direct = [] if table.line_of_sight is None else [table.line_of_sight]
         paths = np.array([*direct, *table.clusters])

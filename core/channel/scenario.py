@@ -32,7 +32,12 @@ class Scenario:
 
     @cached_property
     def kernel(self) -> Kernel:
-        """The channels' covariance, with a trace of MN."""
+        """The channels' covariance K, (D, D), scaled to a trace of D = M N.
+
+        K = sum_c p_c kron(B_c, R_c * U), over the RIS-BS clusters of power p_c, with covariances
+        B_c, (M, M), at the BS and R_c, (N, N), at the RIS. U = E[g g^H], and * is entrywise.
+        With a fixed hop, K[m N + n, m' N + n'] = H[m, n] conj(H[m', n']) U[n, n'].
+        """
         antennas = self.bs.size
         user = np.hstack(self._roots[self.user_ris])
         user = self._gain**2 * (user @ user.conj().T)
@@ -72,7 +77,11 @@ class Scenario:
         return Cost.of(products + elements**3, 3 * frames * size + 5 * elements**2 + 2**22)
 
     def channels(self, frames: int, rng: np.random.Generator) -> Complex:
-        """Draw (F, M, N) channels: each hop from its rays, and then their product."""
+        """Draw (F, M, N) channels H[m, n] g[n], whose covariance is `kernel`.
+
+        H = sum sqrt(p / rays) exp(j phi) a_bs a_ris^T, over the rays of each cluster of power p,
+        with uniform phi. g is the same sum without a_bs, scaled so that the mean power is one.
+        """
         user = _draw(self.user_ris, None, self.ris, frames, rng)
         hop = self._fixed_hop
         if hop is None:

@@ -15,7 +15,10 @@ _ROUNDING = 1e-14
 
 
 class Covariance(NamedTuple):
-    """A Hermitian positive semidefinite matrix, and its rising spectrum where that is known."""
+    """A Hermitian positive semidefinite matrix, and its rising spectrum where that is known.
+
+    matrix = V diag(values) V^H, (D, D), with `values` (D,) and `vectors` V, (D, D).
+    """
 
     matrix: Complex
     values: Real | None
@@ -77,7 +80,11 @@ def checked_dense(matrix: Complex, antennas: int, field: str, direct: bool = Fal
 
 
 def hops_kernel(ris_bs: Complex, user_ris: Complex) -> DenseKernel:
-    """Return the kernel of H[m, n] g[n] from the covariances of flattened H and of g."""
+    """Return the kernel of H[m, n] g[n], (D, D), for independent hops H and g.
+
+    K[m N + n, m' N + n'] = ris_bs[m N + n, m' N + n'] user_ris[n, n'], from the covariances of
+    flattened H, (D, D), and of g, (N, N).
+    """
     antennas = len(ris_bs) // len(user_ris)
     return DenseKernel(ris_bs * np.tile(user_ris, (antennas, antennas)), antennas)
 

@@ -38,7 +38,11 @@ class WeightPrior(NamedTuple):
     floors: Real
 
     def apply(self, weights: Real) -> Real:
-        """Return `weights` within this prior, summing to one."""
+        """Return `weights`, (E,), within this prior, summing to one.
+
+        The barred are zeroed, all are normalised and raised to their floors, and the echoes are
+        shrunk to their share. The result is normalised again, so it may end below a floor.
+        """
         weights = np.where(self.barred, 0, weights)
         weights = np.maximum(weights / weights.sum(), np.maximum(self.floors, _LEAST_WEIGHT))
         echoes, rest = weights[self.echoes].sum(), weights[~self.echoes].sum()
@@ -67,7 +71,11 @@ class Trial(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """The covariance scale * sum(weights * grams) + noise I that suits a trial."""
+    """The covariance C = scale * sum(weights * grams) + noise I, (q, q), that suits a trial.
+
+    `counts`, (E,), is b of `Blend.settle`. `log_likelihood` is -S log det C - tr(Y^H C^-1 Y) for
+    the samples Y, (q, S), at the C from before the last step.
+    """
 
     weights: Real
     scale: float
@@ -91,7 +99,12 @@ class Blend:
         return cls(weights, np.full(len(weights), _LEAST_COUNT), weights)
 
     def refit(self, trial: Trial, prior: WeightPrior) -> tuple["Blend", Outcome]:
-        """Return the blend after `trial`, and what it made of that frame."""
+        """Return the blend after `trial`, and what it made of that frame.
+
+        It settles from the weights as they are, or from lifted ones if that is far likelier.
+        Then counts <- min(f (counts + b - least) + least, most), with b the outcome's counts, and
+        usual <- g usual + (1 - g) weights, for forgetting factors f and g.
+        """
         kept, lifted = (self.settle(trial, self.weights + lift, prior) for lift in (0, _LIFT))
         best = lifted if lifted.log_likelihood > kept.log_likelihood + _LIFT_PRICE else kept
         counts = _FORGETTING * (self.counts + best.counts - _LEAST_COUNT) + _LEAST_COUNT
@@ -100,9 +113,15 @@ class Blend:
         return Blend(best.weights, counts, usual), best
 
     def settle(self, trial: Trial, weights: Real, prior: WeightPrior | None = None) -> Outcome:
-        """Multiply each factor by the energy seen along its term over the energy expected.
+        """Fit C = c sum_e w_e G_e + noise I to samples Y, (q, S), from `weights` w, (E,).
 
-        Without `prior` only the scale moves.
+        The steps are MacKay's fixed point, c w_e <- c w_e a_e / b_e, held back by past evidence:
+
+            a_e = c w_e tr(Y^H C^-1 G_e C^-1 Y), b_e = c w_e S tr(C^-1 G_e)
+            r = (sum(a) + trial.scale / c) / (sum(b) + 1)
+            w <- (w a / r + (counts - least fading) self.weights) / (b + counts)
+
+        Then c <- c r sum(w), and `prior` normalises w. Without `prior` only c moves, to c r.
         """
         grams, samples, scale, noise, learn_noise = trial
         size, count = samples.shape

@@ -109,7 +109,7 @@ class Candidates:
         )
 
     def grams(self, item: Evidence) -> list[Complex]:
-        """Return each kernel as `item` sees it, in the order of `KINDS`."""
+        """Return A K A^H, (q, q), for `item`'s rows A and each kernel K, ordered as `KINDS`."""
         grid, user_grid = _grids(self.hardware)
         gains = self.gains.entries(self.hardware.antennas)
         grams = [item.gram(grid.covariance(waves, np.float64), gains) for waves in self._spectra]
@@ -121,7 +121,11 @@ class Candidates:
         return grams + [item.gram(moment) for moment in (*self._moments, np.eye(grid.size))]
 
     def blended(self, weights: Real) -> Complex:
-        """Return the weighted sum of the kernels, summing within each family first."""
+        """Return sum_e weights[e] K_e, (D, D), over `KINDS`, summing within each family first.
+
+        Waves are G (sum_k p_k d_k d_k^H) G^H, for a spectrum p and the gains G. Hops are the
+        `cascade` of H's moment and g's covariance, or the first waves until H is fitted.
+        """
         grid, user_grid = _grids(self.hardware)
         waves, hops, (*moments, white) = weights[:3], weights[3:6], weights[6 : len(KINDS)]
         if self.hop is None:
@@ -157,7 +161,11 @@ class Candidates:
         return [lasting, spectral.softened(lasting), self.hop.recent_spectrum]
 
     def remember(self, channels: Complex, item: Evidence, noise: float, seen: int) -> "Candidates":
-        """Take in a frame's estimates, (S, D), and its evidence and noise at unit channel power."""
+        """Take in a frame's estimates, (S, D), and its evidence and noise at unit channel power.
+
+        Both sample covariances move as K <- (1 - r) K + r unit(sum h h^H), with r = 1 / seen,
+        which has a floor for the recent one. `still` takes a step of `follow`.
+        """
         latest = packed(unit(channels.T @ channels.conj()))
         rate, recent_rate = 1 / seen, 1 / min(seen, _RECENT_ESTIMATES)
         still, moved = follow(unpacked(self.still), item, noise)
@@ -170,7 +178,11 @@ class Candidates:
         )
 
     def refit_waves(self, items: Sequence[Scaled], effort: int, bend: bool) -> "Candidates":
-        """Move both spectra toward the window's evidence, and the gains too if `bend`."""
+        """Move both spectra toward the window's evidence, and the gains too if `bend`.
+
+        The window's takes steps p <- p + rate (spectral.step(p) - p). The recent one is refitted
+        to the latest frames, weighted by exp(-age / memory).
+        """
         grid = _grids(self.hardware)[0]
         # A long window is visited a part at a time, and the part moves on with the window.
         rows = sum({item.key: len(item.rows) for item in items}.values())

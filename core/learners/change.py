@@ -19,6 +19,9 @@ class ChangeWatch:
         return self.lead > _ALARM
 
     def after(self, advantage: float) -> "ChangeWatch":
-        """Return the watch after a frame on which a fresh start won by `advantage` nats."""
+        """Return the watch after a frame on which a fresh start won by `advantage` nats.
+
+        This is a CUSUM with capped increments: lead <- max(lead + min(advantage, cap), 0).
+        """
         lead = self.lead + min(advantage, _MOST_PER_FRAME)
         return ChangeWatch(lead, self.frames + 1) if lead > 0 else ChangeWatch()

@@ -45,7 +45,10 @@ class FixedHop:
 
     @classmethod
     def guess(cls, channel: Complex, grid: AngularGrid, user_grid: AngularGrid) -> "FixedHop":
-        """Start from a typical channel, (M, N), as if its user had been at broadside."""
+        """Start from a typical channel, (M, N), as if its user had been at broadside.
+
+        H is the channel at unit mean power. Half of g's spectrum is at broadside, and half flat.
+        """
         hop = channel * (channel.size / energy(channel)) ** 0.5
         user = spectral.flat_spectrum(user_grid) / 2
         user[0, 0, 0] += 0.5
@@ -53,7 +56,7 @@ class FixedHop:
         return cls(hop, moment, spectral.flat_spectrum(grid), user, user, _FIRST_MISFIT)
 
     def user_rows(self, batch: Batch) -> Complex:
-        """Return the rows through which the pilots see g."""
+        """Return the rows that see g, (Q, N): R[q, n] = sum_m batch.rows[q, m N + n] H[m, n]."""
         hop: Complex = self.hop.astype(batch.dtype)
         blocks: Complex = batch.rows.reshape(-1, *hop.shape)
         return np.asarray(np.einsum("qmn,mn->qn", blocks, hop))
@@ -61,7 +64,17 @@ class FixedHop:
     def refit(
         self, items: Sequence[Scaled], grid: AngularGrid, user_grid: AngularGrid
     ) -> "FixedHop":
-        """Take one step on g's spectrum and one on H, over the latest of `items`."""
+        """Take one step on g's spectrum and one on H, over the latest of `items`.
+
+        A sample y with rows A, (q, D), and user rows R has C = R U R^H + (noise + misfit) I, where
+        U, (N, N), is g's covariance. With x = H flattened and K, (D, D), its prior covariance:
+
+            g = U R^H C^-1 y, J = A diag(tile(g, M)), V = (sum J^H C^-1 J + K^-1)^-1
+            x <- x + damping V (sum J^H C^-1 y - K^-1 x), moment = x x^H + V
+
+        The step's length is capped, and x and the moment are scaled to unit mean power. H's
+        spectrum and the misfit move too.
+        """
         latest = _latest(items)
         batch = Batch(latest, np.ones(len(latest)))
         rows = self.user_rows(batch)

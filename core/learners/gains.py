@@ -19,7 +19,10 @@ _DAMPING, _LONGEST_STEP = 0.5, 0.3
 
 @dataclass(frozen=True, eq=False)
 class Gains:
-    """The logarithms of M antennas' and then N elements' gains, and their prior variance."""
+    """The logarithms of M antennas' and then N elements' gains, and their prior variance.
+
+    The kernel is G K G^H, (D, D), with G = diag(entries) and `logs` ~ CN(0, variance I), (M + N,).
+    """
 
     logs: Complex
     variance: float = _LEAST_VARIANCE
@@ -30,7 +33,7 @@ class Gains:
         return not self.logs.any()
 
     def entries(self, antennas: int) -> Complex:
-        """Return each channel entry's gain, (D,), at a mean power of one."""
+        """Return exp(logs[m] + logs[M + n]) at m N + n, (D,), scaled to a mean power of one."""
         gains = np.exp(self.logs[:antennas, None] + self.logs[antennas:]).ravel()
         return np.asarray(gains / power(gains).mean() ** 0.5)
 
@@ -43,15 +46,21 @@ class Gains:
         samples: float,
         rate: float,
     ) -> "Gains":
-        """Take a step of Fisher scoring.
+        """Move the logs x by damped Fisher scoring, and their variance v by MacKay's update.
+
+            s = P^T diag((A - B) K), F = P^T (B * conj(K B K)) P / samples
+            V = (F + I / v)^-1, full step d = V (s - x / v)
+            v <- (|x + d|^2 + v) / (M + N - tr(V) / v + 1)
+
+        P, (D, M + N), marks each entry's antenna and element, and * is entrywise.
 
         Args:
             antennas: M.
-            waves: the kernel without gains.
-            seen: the lower triangle of A, as the rows see it with the gains applied.
+            waves: K, (D, D), the kernel without gains.
+            seen: the lower triangle of A, (D, D), from `scatter` with the gains in the rows.
             expected: that of B.
             samples: how many went into those.
-            rate: the share of a full step to take.
+            rate: x moves by sqrt(rate) d / 2, or less if that is too long a step.
         """
         seen, expected = (half + np.tril(half, -1).conj().T for half in (seen, expected))
         slope = _by_part(np.einsum("ij,ji->i", seen - expected, waves), antennas)

@@ -11,12 +11,12 @@ _BAND = 8
 
 
 def packed(matrix: Complex) -> Real:
-    """Return the packed form of `matrix`."""
+    """Return P = Re(K) + Im(K), (D, D), for a Hermitian `matrix` K."""
     return np.asarray(matrix.real + matrix.imag, np.float32)
 
 
 def unpacked(matrix: Real) -> Complex:
-    """Undo `packed`."""
+    """Undo `packed`: K = (P + P^T) / 2 + j (P - P^T) / 2, (D, D)."""
     whole, half = np.empty(matrix.shape, complex), np.multiply(matrix, 0.5, dtype=float)
     turned = _transposed(half)
     np.add(half, turned, out=whole.real)
@@ -25,7 +25,10 @@ def unpacked(matrix: Real) -> Complex:
 
 
 def cascade(moment: Real, user: Complex) -> Real:
-    """Return moment . (1 (x) user), packed as `moment` is."""
+    """Return K[m N + n, m' N + n'] = moment[m N + n, m' N + n'] user[n, n'], (D, D).
+
+    `moment` and K are packed; `user`, (N, N), is not.
+    """
     shape = (len(moment) // len(user), len(user)) * 2
     real, imag = (np.ascontiguousarray(part)[:, None, :] for part in (user.real, user.imag))
     blocks = moment.reshape(shape) * real
@@ -34,7 +37,7 @@ def cascade(moment: Real, user: Complex) -> Real:
 
 
 def unit(matrix: Complex) -> Complex:
-    """Return `matrix`, packed or not, with a mean diagonal of one."""
+    """Return K D / tr(K), of mean diagonal one, for `matrix` K, (D, D), packed or not."""
     return np.asarray(matrix * (len(matrix) / matrix.trace().real))
 
 

@@ -17,7 +17,7 @@ _ENOUGH_NOISE = 1.5
 
 @dataclass(frozen=True, eq=False)
 class PowerTrack:
-    """The power per channel entry of the latest frames, oldest first."""
+    """The power per channel entry of the latest frames, (frames,), oldest first."""
 
     history: Real
 
@@ -27,7 +27,7 @@ class PowerTrack:
 
     @property
     def mean(self) -> float:
-        """The mean power, with none counted far above the latest frames' median."""
+        """The mean of min(history, 30 m), where m is the latest frames' median."""
         return float(np.minimum(self.history, _CLIP * self._typical).mean())
 
     def is_stray(self, level: float) -> bool:
@@ -54,12 +54,15 @@ class NoiseTrack:
 
     @property
     def variance(self) -> float:
-        """The estimate, or zero before any pilots."""
+        """measured_energy / measured_count if `measured`, else the guess: zero before pilots."""
         return self.measured_energy / self.measured_count if self.measured else self.guess
 
     @property
     def cautious(self) -> float:
-        """The estimate plus its uncertainty. Noise that is taken too low is learned as channel."""
+        """The estimate plus its uncertainty. Noise that is taken too low is learned as channel.
+
+        That is variance (1 + 1 / sqrt(measured_count)) if `measured`, and else the guess.
+        """
         return self.variance * (1 + self.measured / math.sqrt(max(self.measured_count, 1)))
 
     def primed(self, item: Evidence) -> "NoiseTrack":
@@ -69,7 +72,11 @@ class NoiseTrack:
         return NoiseTrack(guess=item.white_level() / ASSUMED_SNR)
 
     def after(self, item: Evidence) -> "NoiseTrack":
-        """Return the track with the pure noise of one more frame."""
+        """Return the track with the pure noise of one more frame.
+
+        energy <- f energy + item.noise_energy and count <- f count + item.noise_count, for a
+        forgetting factor f. Once `measured`, a frame adds at most 30 times the energy expected.
+        """
         seen = item.noise_energy
         if self.measured:
             seen = min(seen, _CLIP * self.variance * item.noise_count)

@@ -13,7 +13,7 @@ _FLATTENING = 0.55
 
 
 def flat_spectrum(grid: AngularGrid) -> Real:
-    """Return the spectrum of the identity kernel."""
+    """Return the spectrum of the identity kernel, p_k = 1 / atoms, of shape `grid.points`."""
     return np.full(grid.points, 1 / grid.atoms, np.float32)
 
 
@@ -25,10 +25,14 @@ def step(
     fade: float | Real,
     inertia: float = _INERTIA,
 ) -> Real:
-    """Scale each atom by the power seen there over the power expected.
+    """Take a damped step of MacKay's fixed point on p, for K = sum_k p_k d_k d_k^H.
 
-    Each resolution cell has `inertia` pilots' worth of evidence for staying as it is. Where no
-    pilot looked, an atom is scaled by `fade` instead. The result sums to one.
+        p_k <- p_k (c_k d_k^H A d_k + inertia fade) / (c_k d_k^H B d_k + inertia)
+
+    `spectrum` p has the shape `grid.points`, and c = p atoms / D is a resolution cell's power.
+    `seen` and `expected` are the lower triangles of A and B, (D, D), from `scatter`. Each cell has
+    `inertia` pilots' worth of evidence for staying as it is. Where no pilot looked, an atom is
+    scaled by `fade` instead. The result is floored, and sums to one.
     """
     cell = spectrum.astype(float) * (grid.atoms / grid.size)
     above = cell * grid.spectrum(seen).clip(0) + inertia * fade
@@ -40,6 +44,7 @@ def step(
 def fades(grid: AngularGrid, spectrum: Real, batch: Batch, fade: float) -> Real:
     """Return `fade` for cells below the noise, and one for those well above it.
 
+    That is fade + (1 - fade) x / (1 + x), shaped as `spectrum` p, with x = p atoms / median noise.
     A strong cell gets a pilot if it matters. A weak one never shows that it is empty.
     """
     strength = spectrum * (grid.atoms / np.median(batch.noises))
@@ -56,7 +61,11 @@ def fit(
     fade: float,
     extra_noise: float = 0.0,
 ) -> Real:
-    """Return `spectrum` after some steps on `batch`, as seen through `rows`."""
+    """Return `spectrum` p after `steps` of `step` on `batch`, as seen through `rows`, (Q, D).
+
+    A group's samples, with its rows R, have the covariance R K R^H + (noise + extra_noise) I up to
+    each sample's power, where K = sum_k p_k d_k d_k^H.
+    """
     for _ in range(steps):
         white = whiten(batch, rows, grid.covariance(spectrum, batch.dtype), extra_noise)
         spectrum = step(grid, spectrum, *scatter(batch, rows, white), fade)
@@ -64,7 +73,10 @@ def fit(
 
 
 def softened(spectrum: Real) -> Real:
-    """Return a wider and flatter spectrum, which hedges against a fit that is too sharp."""
+    """Return a wider and flatter spectrum, which hedges against a fit that is too sharp.
+
+    It is p^0.55, circularly convolved with [1, 4, 6, 4, 1] on each axis and scaled to sum to one.
+    """
     soft = spectrum.astype(float) ** _FLATTENING
     for axis in range(soft.ndim):
         soft = convolve1d(soft, [1, 4, 6, 4, 1], axis, mode="wrap")

@@ -14,9 +14,14 @@ _MOST_POWER = 3.0
 
 
 def follow(moment: Complex, item: Evidence, noise: float) -> tuple[Complex, bool]:
-    """Return the second moment after one frame, and whether the channel plainly moved.
+    """Return the second moment after one frame, (D, D), and whether the channel plainly moved.
 
-    `item` and `noise` are at unit channel power.
+    With P = moment + movement I, rows A, (q, D), samples Y, (q, S), and C = A P A^H + noise I:
+
+        moment <- P + P A^H C^-1 (Y Y^H / S - C) C^-1 A P
+
+    Its mean diagonal is capped. If the channel moved, the movement grows until C explains Y.
+    Whole channels give Y Y^H / S. `item` and `noise` are at unit channel power.
     """
     count = item.samples.shape[1]
     if item.rows is None:
