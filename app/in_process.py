@@ -1,5 +1,6 @@
 """The transport of `rispilot.Local`: straight into the service layer, with arrays as arrays."""
 
+import os
 import sys
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -54,6 +55,7 @@ class InProcess(Transport):
             else open_store(Settings(data_dir=Path(data_dir).expanduser()))
         )
         self.service = _refusing(lambda: Service(store, OwnLimits.of_this_machine()))
+        self._process = None if data_dir is None else os.getpid()
         self._close = weakref.finalize(self, store.close)
         _refusing(store.ping)
 
@@ -82,11 +84,14 @@ class InProcess(Transport):
         # One large product is all the faster for the caller's threads.
         with _working() if self.service.bare_products(request) is None else nullcontext():
             reply = self.service.perform(request)
-        return dict(as_fields(reply or {}, lambda array: array.astype(complex, copy=copy)))
+        return dict(as_fields(reply or {}, lambda array: array.astype(complex, "C", copy=copy)))
 
     def _require_open(self) -> None:
         if not self._close.alive:
             raise UnreachableError("This Local has been closed. Make another.")
+        # SQLite may damage a file through a connection that has crossed a fork.
+        if self._process not in (None, os.getpid()):
+            raise UnreachableError("This Local belongs to another process. Make one in each.")
 
 
 class _OpenStream(Connection):
@@ -143,7 +148,7 @@ def _working() -> Iterator[None]:
 
     previous = before_compiling.set(announce)
     try:
-        with one_blas_thread:
+        with one_blas_thread():
             yield
     finally:
         before_compiling.reset(previous)

@@ -4,31 +4,41 @@ On matrices of our sizes, NumPy's and SciPy's thread pools slow each other many 
 """
 
 import threading
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import scipy.linalg  # noqa: F401 - loads SciPy's BLAS, so that it is found
 from threadpoolctl import ThreadpoolController
 
-
-class _OneThread:
-    """The setting belongs to the whole process, so the last thread to leave restores it."""
-
-    def __init__(self) -> None:
-        self._blas = ThreadpoolController().select(user_api="blas")
-        self._lock, self._inside = threading.Lock(), 0
-        self._limit: Any = None
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._inside:
-                self._limit = self._blas.limit(limits=1)
-            self._inside += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._limit.restore_original_limits()
+_LIBRARIES = ThreadpoolController().select(user_api="blas").lib_controllers
+_lock = threading.Lock()
+_inside: set[object] = set()
+_original: list[int] = []
 
 
-one_blas_thread = _OneThread()
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The setting belongs to the whole process, so the last caller to leave restores it."""
+    caller = object()
+    try:
+        with _lock:
+            _inside.add(caller)
+            _original[:] = _original or [library.num_threads for library in _LIBRARIES]
+            for library in _LIBRARIES:
+                library.set_num_threads(1)
+        yield
+    finally:
+        try:
+            _leave(caller)
+        except KeyboardInterrupt:
+            _leave(caller)
+            raise
+
+
+def _leave(caller: object) -> None:
+    with _lock:
+        _inside.discard(caller)
+        if not _inside:
+            for library, threads in zip(_LIBRARIES, _original, strict=False):
+                library.set_num_threads(threads)
+            _original.clear()

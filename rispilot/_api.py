@@ -49,7 +49,7 @@ class Api:
         *,
         design: Design | str | None = None,
         design_id: str | None = None,
-        link: str | None = None,
+        link: Link | str | None = None,
         **hardware: Unpack[Hardware],
     ) -> Beam:
         """Find the beam with the most power on `channel`, (M, N), or on all of (S, M, N)."""
@@ -75,7 +75,7 @@ class Api:
         return self.link(link)
 
     def link(self, link: str) -> Link:
-        """Return a handle on a link that exists."""
+        """Return a handle on a link. Its first call says if there is none."""
         return Link(self._transport, link)
 
     def links(self) -> list[str]:

@@ -8,6 +8,12 @@ from numpy.typing import ArrayLike
 Kernel = ArrayLike | Mapping[str, Any]
 
 
+class Named:
+    """A handle that stands for its `id` in any field."""
+
+    id: str
+
+
 class Hardware(TypedDict, total=False):
     """Geometry, and what the hardware can be set to."""
 
@@ -47,7 +53,7 @@ class DesignFields(Prior, Patterns, total=False):
     """The fields of `POST /design`."""
 
     snr_db: float
-    link: str
+    link: str | Named
     pilots: int
     target_nmse_db: float
     method: str
@@ -59,6 +65,6 @@ class EstimateFields(Prior, Pilots, total=False):
 
     kernel: Kernel
     snr_db: float
-    link: str
+    link: str | Named
     design_id: str
     estimator: str

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from rispilot._arguments import Named
 from rispilot._errors import InputError
 from rispilot._results import Design
 from rispilot.codec import CodecError, all_finite, unpack_array
@@ -83,6 +84,8 @@ def _with_missing_pilots(fields: Mapping[str, object]) -> Mapping[str, object]:
 def _plain(name: str, value: object) -> object:
     if isinstance(value, str | int):
         return value
+    if isinstance(value, Named):
+        return value.id
     if isinstance(value, Mapping) and not value.keys() & {"re", "base64"}:
         return {key: _plain(key, item) for key, item in value.items() if item is not None}
     array = numbers(name, value)

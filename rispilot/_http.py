@@ -33,11 +33,16 @@ class HttpTransport(Transport):
         self._base = str(http.base_url).rstrip("/")
 
     def call(self, route: str, fields: Fields) -> dict[str, Any]:
+        if self._http.is_closed:
+            raise UnreachableError("This Client has been closed. Make another.")
         method, path = route.split()
         fields = dict(fields)
         if "{link}" in path:
+            link = str(fields.pop("link"))
+            if not link or "/" in link:
+                raise InputError("A link's id may be neither empty nor hold a slash.", 422, "link")
             # Dots too, so that no id can step out of its place in the path.
-            path = path.format(link=quote(str(fields.pop("link")), safe="").replace(".", "%2E"))
+            path = path.format(link=quote(link, safe="").replace(".", "%2E"))
         if method == "POST":
             fields["encoding"] = "base64"
         elif path.endswith("/kernel") and method == "GET":

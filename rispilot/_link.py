@@ -7,13 +7,13 @@ from typing import Unpack
 
 from numpy.typing import ArrayLike
 
-from rispilot._arguments import Pilots
+from rispilot._arguments import Named, Pilots
 from rispilot._fields import id_of, plain, with_frame_axis
 from rispilot._results import Complex, Design, LinkInfo, Update, dense_kernel, result
 from rispilot._transport import Transport
 
 
-class Link:
+class Link(Named):
     """One user's channel statistics, which the service learns frame by frame."""
 
     def __init__(self, transport: Transport, link: str) -> None:

@@ -7,10 +7,10 @@ from types import FrameType
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from rispilot._arguments import Hardware
-from rispilot._errors import RispilotWarning
+from rispilot._errors import InputError, RispilotWarning
 
 Complex = NDArray[np.complex128]
 Integers = NDArray[np.int64]
@@ -32,9 +32,23 @@ class Design:
     warnings: list[str]
     state_indices: Integers | None = field(default=None, repr=False)
 
-    def observe(self, channel: Complex) -> Complex:
+    def __post_init__(self) -> None:
+        # `design_id` goes on naming the patterns as designed, so an edit would mislead `estimate`.
+        for patterns in (self.combiners, self.phase_shifts, self.state_indices):
+            if isinstance(patterns, np.ndarray):
+                patterns.flags.writeable = False
+
+    def observe(self, channel: ArrayLike) -> Complex:
         """Return the noise-free pilots, (..., Q), of a channel (..., M, N) or (..., M, N + 1)."""
-        elements = self.phase_shifts.shape[1]
+        channel = np.asarray(channel)
+        antennas, elements = self.combiners.shape[-1], self.phase_shifts.shape[1]
+        if channel.shape[-2:] not in ((antennas, elements), (antennas, elements + 1)):
+            raise InputError(
+                f"channel is {channel.shape}, but must end in {antennas} x {elements}, "
+                "or in one more column for the direct path.",
+                422,
+                "channel",
+            )
         reflected = channel[..., :elements] @ self.phase_shifts.T
         reflected = reflected + channel[..., elements:].sum(axis=-1, keepdims=True)
         return np.asarray((self.combiners.conj().T * reflected).sum(axis=-2))
@@ -126,7 +140,7 @@ def result(kind: type[Result], reply: dict[str, Any], *, warn: bool = True) -> R
 def _typed(name: str, value: Any) -> Any:
     if name == "next_design":
         return result(Design, value, warn=False)
-    return np.array(value, np.int64) if name in ("state_indices", "groups") else value
+    return np.array(value, np.int64, order="C") if name in ("state_indices", "groups") else value
 
 
 def warn_caller(sentence: str) -> None:

@@ -238,7 +238,8 @@ class SqliteStore(Store):
             raise translated from error
         except OSError as error:
             raise StoreSetupError(
-                f"The data folder cannot be made ({error.strerror}). Check RISPILOT_DATA_DIR."
+                f"The data folder cannot be made ({error.strerror}). "
+                "Check data_dir or RISPILOT_DATA_DIR."
             ) from error
 
     def _connect(self) -> sqlite3.Connection:

@@ -1,8 +1,11 @@
 """Compile a function, and cache its machine code until any file of this folder changes."""
 
 import hashlib
+import threading
 from collections.abc import Callable
-from contextvars import ContextVar
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -30,7 +33,17 @@ def compiled(function: _Function) -> _Function:
     decorate = numba.njit(
         cache=True, nogil=True, fastmath=True, error_model="numpy", forceinline=True
     )
-    return cast(_Function, decorate(function))
+    dispatcher: Any = decorate(function)
+    dispatcher.compile = partial(_uninterrupted, dispatcher.compile)
+    return cast(_Function, dispatcher)
+
+
+def _uninterrupted(load: Callable[[Any], Any], signature: Any) -> Any:
+    """Ctrl-C reaches only the main thread, and would leave Numba's registries half filled."""
+    if threading.current_thread() is not threading.main_thread():
+        return load(signature)
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(copy_context().run, load, signature).result()
 
 
 class _Watch(event.Listener):  # type: ignore[misc]

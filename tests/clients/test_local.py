@@ -75,8 +75,6 @@ def test_no_array_is_shared_with_the_caller(local, rng):
     before = link.kernel().copy()
     for array in (
         factor,
-        design.phase_shifts,
-        design.combiners,
         frame["received"],
         update.channel,
         link.kernel(),
@@ -156,3 +154,55 @@ def test_the_first_design_compiles_only_what_it_needs_and_says_so(tmp_path):
     assert (
         compiled.count("fill") == 1 and "search" not in compiled and "raise_ratio" not in compiled
     )
+
+
+def test_a_designs_patterns_are_plain_and_stay_what_its_id_names(client):
+    design = client.design(KERNEL, antennas=2, elements=(2, 3), pilots=4, snr_db=10, phase_bits=1)
+    for patterns in (design.combiners, design.phase_shifts, design.state_indices):
+        assert patterns.flags.c_contiguous
+        with pytest.raises(ValueError, match="read-only"):
+            patterns[0] = 0
+    with pytest.raises(InputError, match="must end in 2 x 6"):
+        design.observe(np.ones((1, 6)))
+    assert design.observe([[0] * 6] * 2).tolist() == [0] * 4
+
+
+def test_a_link_stands_for_its_id(client, link_id):
+    link = client.create_link(link_id, antennas=1, elements=2)
+    assert client.beamform([[1, 1j]], link=link).gain_db == pytest.approx(20 * np.log10(2))
+    for wrong in ("", "a/b"):
+        with pytest.raises(InputError):
+            client.create_link(wrong, antennas=1, elements=2)
+
+
+def test_an_interrupt_at_any_moment_leaves_the_process_whole():
+    code = """
+import signal, numpy as np, rispilot, threadpoolctl
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+local = rispilot.Local()
+threadpoolctl.threadpool_limits(2)
+threads = lambda: [library["num_threads"] for library in threadpoolctl.threadpool_info()]
+before, interrupts = threads(), 0
+for delay in [*np.arange(0.01, 0.2, 0.01), *np.linspace(1e-5, 5e-4, 300)]:
+    try:
+        signal.setitimer(0, delay)
+        local.beamform(np.ones((2, 8)), antennas=2, elements=8)
+        signal.setitimer(0, 0)
+    except KeyboardInterrupt:
+        interrupts += 1
+gain_db = local.beamform([[2.0]], antennas=1, elements=1).gain_db
+print(interrupts > 50, threads() == before, round(gain_db))
+"""
+    assert python(code).stdout.split() == ["True", "True", "6"]
+
+
+def test_a_folder_is_not_used_across_a_fork(tmp_path):
+    code = f"""
+import os, rispilot
+local = rispilot.Local({str(tmp_path)!r})
+if os.fork():
+    os.wait()
+else:
+    local.links()
+"""
+    assert "another process" in python(code).stderr

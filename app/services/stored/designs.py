@@ -25,8 +25,8 @@ _FRESH_SECONDS = 60.0
 def no_design(design_id: str) -> NotFoundError:
     """Return the error for an id that names no design."""
     return NotFoundError(
-        "No design has this design_id: it never existed, or has expired. Post the same /design "
-        "request again, or send the patterns that were applied (combiners and phase_shifts) with "
+        "No design has this design_id: it never existed, or has expired. Ask for the same design "
+        "again, or send the patterns that were applied (combiners and phase_shifts) with "
         + ("the link." if "@" in design_id else "the geometry, kernel and noise."),
         "design_id",
     )

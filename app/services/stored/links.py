@@ -34,7 +34,9 @@ _LEARNERS: dict[str, type[Learner]] = {"auto": AutoLearner, "paper": PaperLearne
 
 def no_link(link: str) -> NotFoundError:
     """Return the error for an id that names no link."""
-    return NotFoundError(f"There is no link {link}. Make it with PUT /links/{link}.", "link")
+    return NotFoundError(
+        f"There is no link {link}. Make it with create_link or PUT /links/{link}.", "link"
+    )
 
 
 def new_generation() -> str:
