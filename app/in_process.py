@@ -97,7 +97,7 @@ class InProcess(Transport):
 class _OpenStream(Connection):
     def __init__(self, stream: Stream) -> None:
         self._stream: Stream | None = stream
-        self.pilots = stream.pilots
+        self.pilots, self.chains = stream.pilots, stream.chains
 
     def ask(self, fields: Fields) -> dict[str, Any]:
         reply = self._use(
@@ -108,7 +108,7 @@ class _OpenStream(Connection):
     def estimate_frames(self, frames: NDArray[np.complex64]) -> NDArray[np.complex64]:
         # Missing pilots call for new factorisations.
         with nullcontext() if all_finite(frames) else _working():
-            return self._use(lambda stream: stream.estimate_frames(frames))
+            return self._use(lambda stream: stream.estimate_frames(frames.reshape(len(frames), -1)))
 
     def close(self) -> None:
         self._stream = None
@@ -133,6 +133,8 @@ def _refusing(work: Callable[[], _Result]) -> _Result:
 def _copied(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {name: _copied(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_copied(item) for item in value]
     return value.copy() if isinstance(value, np.ndarray) else value
 
 

@@ -5,7 +5,7 @@ import importlib
 import os
 import warnings
 
-SECTIONS = ("armo", "joint", "hardware", "interfaces", "learning", "scaling", "load")
+SECTIONS = ("armo", "joint", "hardware", "receivers", "interfaces", "learning", "scaling", "load")
 
 
 def main():

@@ -6,7 +6,7 @@ import pymanopt
 from benchmarks.harness import NOISE, paper, timed
 from rispilot.core.designs.greedy import greedy
 from rispilot.core.designs.paper import TOLERANCE, algorithm_1
-from tests.support.cases import yardstick
+from tests.support.cases import outside
 
 PILOTS = (16, 45, 100, 200)
 
@@ -58,7 +58,7 @@ def speed(bench):
 
 def baseline(bench):
     """Our Algorithm 1 is the baseline of every ratio, so it must be as quick as another's."""
-    if (other := yardstick()) is None:
+    if (other := outside("yardstick")) is None:
         return
     bench.table(
         "`armo-paper` against the yardstick, 100 pilots",

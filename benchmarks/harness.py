@@ -76,7 +76,7 @@ class Bench(ExitStack):
         super().__init__()
         self.seed, self.met, self.checked, self._servers = seed, 0, 0, 0
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        self._scales = np.random.default_rng()
+        self.scales = np.random.default_rng()
         warm_up()
         blas = threadpool_info()[0]
         print(f"Seed {seed}; {blas['internal_api']} {blas['architecture']}, one thread.")
@@ -113,7 +113,7 @@ class Bench(ExitStack):
 
     def design(self, case, repeats=3, **fields):
         """Time a design through HTTP. Each call has a new scale, so no kernel was seen before."""
-        scales = list(self._scales.uniform(1, 2, repeats))
+        scales = list(self.scales.uniform(1, 2, repeats))
         kernels, client = [case.kernel * scale for scale in scales], self.client
         return timed(
             lambda: client.design(kernels.pop(), snr_db=10, **case.geometry, **fields), repeats

@@ -8,9 +8,9 @@ import numpy as np
 
 from benchmarks.harness import NOISE, Case, paper
 from rispilot import Client
-from rispilot.core.estimators import Received
 from rispilot.core.hardware import Hardware
-from rispilot.core.learners import LinkModel, PaperLearner, PilotFrame
+from rispilot.core.learners import LinkModel, PaperLearner, next_design
+from rispilot.core.observation import Observation
 from tests.support.cases import gaussian_channels, nmse_db, normal, radio, site
 
 LOADINGS = (0.03, 0.3, 3.0)
@@ -58,9 +58,11 @@ def baselines(bench, case, channels, pilots, frames):
     def loaded(loading):
         learner, estimates = PaperLearner(model, loading=loading), []
         for channel in channels[: frames.stop]:
-            patterns = learner.design(pilots, "armo").patterns
+            patterns = next_design([learner], pilots, "armo").patterns
             learner, estimate = learner.learn(
-                PilotFrame(patterns, Received(noisy(radio(patterns, channel[None]))))
+                Observation.of_frames(
+                    patterns, noisy(radio(patterns, channel[None]))
+                ).as_one_frame()
             )
             estimates.append(estimate.channels[0])
         return nmse_db(np.array(estimates[frames]), channels[frames])

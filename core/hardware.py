@@ -1,6 +1,6 @@
 """One description of the arrays and of what they can be set to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -39,6 +39,7 @@ class Hardware:
         groups: (N,) labels; elements with one label share a control line.
         direct_path: the channel has a last column that the surface does not control.
         phase_drift: the carrier's phase may drift across a frame.
+        rf_chains: R, the outputs of each pilot; with R = M above 1 the receiver is digital.
     """
 
     antennas: int
@@ -49,6 +50,22 @@ class Hardware:
     groups: Integers | None = None
     direct_path: bool = False
     phase_drift: bool = False
+    rf_chains: int = 1
+
+    @property
+    def digital(self) -> bool:
+        """Whether there are several antennas, and each is sampled."""
+        return self.rf_chains == self.antennas > 1
+
+    @property
+    def combines(self) -> bool:
+        """Whether there are combiners to choose."""
+        return self.rf_chains < self.antennas
+
+    @property
+    def one_antenna(self) -> "Hardware":
+        """The same surface, as one antenna sees it."""
+        return replace(self, antennas=1, rf_chains=1, combiner_states=None)
 
     @property
     def columns(self) -> int:
@@ -72,9 +89,9 @@ class Hardware:
 
     @property
     def pilot_energy(self) -> float:
-        """The largest squared norm of one pilot's row over the N elements."""
+        """The largest squared norm of one pilot's R rows over the N elements."""
         peak = 1.0 if self.ris_states is None else float(power(self.ris_states).max())
-        return self.elements * peak
+        return self.rf_chains * self.elements * peak
 
     @cached_property
     def line_of(self) -> Integers:
@@ -97,12 +114,15 @@ class Hardware:
         return np.add.reduceat(values.take(order, axis), starts, axis)
 
     def patterns(self, antenna_values: Complex, line_values: Complex) -> Patterns:
-        """Return the allowed patterns nearest to values per antenna (Q, M) and per line."""
-        combiners = _allowed(antenna_values, self.combiner_states) / self.antennas**0.5
-        if self.antennas == 1:
-            # There is nothing to combine, and a phase common to a whole pilot adds no information.
-            combiners = np.ones_like(combiners)
-        return Patterns(combiners, _allowed(line_values, self.ris_states)[:, self.line_of])
+        """Return the allowed patterns nearest to values per antenna (Q, R, M) and per line."""
+        shifts = _allowed(line_values, self.ris_states)[:, self.line_of]
+        if not self.combines:
+            return Patterns.at_antennas(shifts, self.antennas)
+        return Patterns(self.combiners(antenna_values), shifts)
+
+    def combiners(self, antenna_values: Complex) -> Complex:
+        """Return the allowed combiners, of unit norm, nearest to values per antenna."""
+        return np.asarray(_allowed(antenna_values, self.combiner_states) / self.antennas**0.5)
 
     def settings(self, patterns: Patterns) -> tuple[Complex, Complex]:
         """Return the values per antenna and per line that `patterns` turns into these."""
@@ -124,14 +144,20 @@ class Hardware:
     def draw(self, pilots: int, rng: np.random.Generator) -> Patterns:
         """Return patterns drawn uniformly from the allowed values."""
 
-        def uniform(states: Complex | None, width: int) -> Complex:
+        def uniform(states: Complex | None, *shape: int) -> Complex:
             if states is None:
-                return np.asarray(np.exp(2j * np.pi * rng.random((pilots, width))))
-            return rng.choice(states, (pilots, width))
+                return np.asarray(np.exp(2j * np.pi * rng.random((pilots, *shape))))
+            return rng.choice(states, (pilots, *shape))
 
-        return self.patterns(
-            uniform(self.combiner_states, self.antennas), uniform(self.ris_states, self.lines)
-        )
+        combiners = uniform(self.combiner_states, self.rf_chains, self.antennas)
+        return self.patterns(combiners, uniform(self.ris_states, self.lines))
+
+    def differences(self, other: "Hardware") -> list[str]:
+        """Return the names of the attributes in which `other` differs."""
+        names = (field.name for field in fields(self))
+        return [
+            name for name in names if not np.array_equal(getattr(self, name), getattr(other, name))
+        ]
 
 
 def _allowed(values: Complex, states: Complex | None) -> Complex:

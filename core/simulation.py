@@ -1,5 +1,6 @@
 """Monte Carlo comparison of pilot schemes, scored by the paper's NMSE: a mean of ratios."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -7,10 +8,12 @@ import numpy as np
 
 from rispilot.core.arrays import Complex, Real, complex_normal, decibels, power
 from rispilot.core.designs import Method, Problem, design
-from rispilot.core.estimators import EstimatorName, Received
+from rispilot.core.designs.users import Users
+from rispilot.core.estimators import EstimatorName
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Kernel
-from rispilot.core.learners import AutoLearner, Learner, LinkModel, PaperLearner, PilotFrame
+from rispilot.core.learners import AutoLearner, Learner, LinkModel, PaperLearner, next_design
+from rispilot.core.observation import Observation
 from rispilot.core.patterns import Patterns
 
 _KNOWN_KERNEL: dict[str, tuple[Method, EstimatorName]] = {
@@ -21,6 +24,7 @@ _KNOWN_KERNEL: dict[str, tuple[Method, EstimatorName]] = {
     "armo": ("armo", "mmse"),
     "armo-joint": ("armo-joint", "mmse"),
 }
+_LEARNED_KERNEL: tuple[Method, EstimatorName] = "armo", "mmse"
 LEARNERS: dict[str, type[Learner]] = {
     "armo-trained": AutoLearner,
     "armo-trained-paper": PaperLearner,
@@ -28,21 +32,29 @@ LEARNERS: dict[str, type[Learner]] = {
 SCHEMES = (*_KNOWN_KERNEL, *LEARNERS, "bound")
 
 
-@dataclass(frozen=True, eq=False)
-class Experiment:
-    """What every scheme shares. Learners see only `training`, and all are scored on `trials`."""
+class User(NamedTuple):
+    """One user's channels. Learners see only `training`, and all schemes are scored on `trials`."""
 
-    hardware: Hardware
     kernel: Kernel
     training: Complex
     trials: Complex
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    """What every scheme shares. The users have one schedule, and each the same SNR."""
+
+    hardware: Hardware
+    users: Sequence[User]
     seed: int
 
-    def problem(self, snr_db: float) -> Problem:
-        """Return the known-kernel problem at this SNR."""
-        hardware = self.hardware
-        level = self.kernel.level(hardware.elements)
-        return Problem(self.kernel, hardware, level * 10 ** (-snr_db / 10))
+    def problems(self, snr_db: float) -> list[Problem]:
+        """Return the known-kernel problems at this SNR."""
+        hardware, ratio = self.hardware, 10 ** (-snr_db / 10)
+        kernels = (user.kernel for user in self.users)
+        return [
+            Problem(kernel, hardware, kernel.level(hardware.elements) * ratio) for kernel in kernels
+        ]
 
 
 class Point(NamedTuple):
@@ -60,47 +72,74 @@ class Point(NamedTuple):
     total_nmse_db: float
 
 
+def method_of(scheme: str) -> Method:
+    """Return the method that designs the pilots of `scheme`."""
+    return _KNOWN_KERNEL.get(scheme, _LEARNED_KERNEL)[0]
+
+
 def evaluate(experiment: Experiment, scheme: str, pilots: int, snr_db: float) -> Point:
-    """Return the NMSE of `scheme`."""
-    problem, trials = experiment.problem(snr_db), experiment.trials
+    """Return the NMSE of `scheme`, over all the users."""
+    truths = believed = experiment.problems(snr_db)
     if scheme == "bound":
-        return Point(scheme, pilots, snr_db, *[problem.bound_db(pilots)] * 4)
-    rng = np.random.default_rng([experiment.seed, pilots])
-    noise = problem.noise_variance**0.5 * complex_normal(rng, len(trials), pilots)
-    method, name = _KNOWN_KERNEL.get(scheme, ("armo", "mmse"))
+        return Point(scheme, pilots, snr_db, *[Users.of(truths).bound_db(pilots)] * 4)
+    rng, elements = np.random.default_rng([experiment.seed, pilots]), experiment.hardware.elements
+    method, name = _KNOWN_KERNEL.get(scheme, _LEARNED_KERNEL)
     if scheme in LEARNERS:
-        problem = train(experiment, scheme, pilots, snr_db, experiment.training)[0].problem
-    patterns = design(problem, pilots, method, experiment.seed).patterns
-    estimator = problem.estimator(patterns)
-    received = Received(patterns.observe(trials) + noise)
-    estimates = (
-        estimator.mmse(received).channels if name == "mmse" else estimator.classical(received, name)
-    )
-    ratios = _error_ratios(estimates, trials, problem.hardware.elements)
+        training = np.array(list(zip(*(user.training for user in experiment.users), strict=False)))
+        believed = [each.problem for each in train(experiment, scheme, pilots, snr_db, training)[0]]
+    made = design(believed, pilots, method, experiment.seed)
+    each, totals = [], []
+    for user, truth, estimator in zip(experiment.users, truths, made.estimators, strict=True):
+        received = receive(made.patterns, user.trials, truth.noise_variance, rng)
+        estimates = (
+            estimator.mmse(received).channels
+            if name == "mmse"
+            else estimator.classical(received, name)
+        )
+        each.append(_error_ratios(estimates, user.trials, elements))
+        totals.append(
+            np.average(each[-1], weights=power(user.trials[..., :elements]).sum(axis=(1, 2)))
+        )
+    ratios = np.concatenate(each)
     mean, margin = float(ratios.mean()), 1.96 * float(ratios.std()) / max(len(ratios) - 1, 1) ** 0.5
-    powers = power(trials[..., : problem.hardware.elements]).sum(axis=(1, 2))
-    figures = (
-        mean,
-        max(mean - margin, mean / 100),
-        mean + margin,
-        np.average(ratios, weights=powers),
-    )
+    figures = mean, max(mean - margin, mean / 100), mean + margin, float(np.mean(totals))
     return Point(scheme, pilots, snr_db, *map(decibels, figures))
 
 
 def train(
     experiment: Experiment, scheme: str, pilots: int, snr_db: float, channels: Complex
-) -> tuple[Learner, Real]:
-    """Run a link over `channels`, from nothing; return its learner and each frame's error ratio."""
-    noise_variance = experiment.problem(snr_db).noise_variance
-    learner = LEARNERS[scheme](LinkModel(experiment.hardware, noise_variance))
-    rng, estimates = np.random.default_rng([experiment.seed, pilots, 1]), []
-    for channel in channels:
-        patterns: Patterns = learner.design(pilots, "armo", experiment.seed).patterns
-        received = patterns.observe(channel) + noise_variance**0.5 * complex_normal(rng, 1, pilots)
-        learner, estimate = learner.learn(PilotFrame(patterns, Received(received)))
-        estimates.append(estimate.channels[0])
-    return learner, _error_ratios(np.array(estimates), channels, experiment.hardware.elements)
+) -> tuple[list[Learner], Real]:
+    """Run links from nothing over `channels`, (F, users, M, columns).
+
+    Returns:
+        Their learners, and each frame's mean error ratio.
+    """
+    hardware, noises = (
+        experiment.hardware,
+        [truth.noise_variance for truth in experiment.problems(snr_db)],
+    )
+    learners = [LEARNERS[scheme](LinkModel(hardware, noise)) for noise in noises]
+    rng, estimates = np.random.default_rng([experiment.seed, pilots, 1]), np.empty_like(channels)
+    for frame, estimated in zip(channels, estimates, strict=True):
+        patterns = next_design(learners, pilots, method_of(scheme), experiment.seed).patterns
+        for user, noise in enumerate(noises):
+            learners[user], estimate = learners[user].learn(
+                receive(patterns, frame[user, None], noise, rng)
+            )
+            estimated[user] = estimate.channels[0]
+    return learners, _error_ratios(estimates, channels, hardware.elements).mean(axis=1)
+
+
+def receive(
+    patterns: Patterns, channels: Complex, noise_variance: float, rng: np.random.Generator
+) -> Observation:
+    """Return the pilots of `channels`, (F, M, columns), with noise that enters at the antennas."""
+    noise = noise_variance**0.5 * complex_normal(
+        rng, len(channels), len(patterns), channels.shape[1], 1
+    )
+    return Observation.of_frames(
+        patterns, patterns.observe(channels) + (patterns.combiners.conj() @ noise)[..., 0]
+    )
 
 
 def pilots_needed(points: list[Point], target_db: float) -> float | None:
@@ -118,6 +157,6 @@ def pilots_needed(points: list[Point], target_db: float) -> float | None:
 
 def _error_ratios(estimates: Complex, channels: Complex, elements: int) -> Real:
     errors, powers = (
-        power(a[..., :elements]).sum(axis=(1, 2)) for a in (estimates - channels, channels)
+        power(a[..., :elements]).sum(axis=(-2, -1)) for a in (estimates - channels, channels)
     )
     return np.asarray(errors / powers)

@@ -30,7 +30,10 @@ class Api:
         self._transport.close()
 
     def design(self, kernel: Kernel | None = None, **fields: Unpack[DesignFields]) -> Design:
-        """Design pilots for a kernel, an array or a mapping such as `{"scenario": {}}`."""
+        """Design pilots for a kernel, an array or a mapping such as `{"scenario": {}}`.
+
+        With `kernels` or `links` the design is one schedule for them all, and has `users`.
+        """
         return result(Design, self._transport.call("POST /design", plain(kernel=kernel, **fields)))
 
     def estimate(
@@ -39,9 +42,11 @@ class Api:
         received: ArrayLike | None = None,
         **fields: Unpack[EstimateFields],
     ) -> Estimate:
-        """Estimate the channel from `received`, (Q,) or (F, Q), by a design or by patterns."""
+        """Estimate the channel from `received`, ([F,] Q [, R]), by a design or by patterns."""
         sent = plain(**{"design_id": id_of(design), "received": received, **fields})
-        return result(Estimate, with_frame_axis(self._transport.call("POST /estimate", sent), sent))
+        return result(
+            Estimate, with_frame_axis(self._transport.call("POST /estimate", sent), sent, design)
+        )
 
     def beamform(
         self,

@@ -1,6 +1,6 @@
 """The keyword arguments that several calls share. A test holds them to the schemas."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 from numpy.typing import ArrayLike
@@ -19,6 +19,7 @@ class Hardware(TypedDict, total=False):
 
     antennas: int
     elements: int | tuple[int, int] | list[int]
+    rf_chains: int
     phase_bits: int
     ris_states: ArrayLike
     combiner_bits: int
@@ -45,14 +46,20 @@ class Patterns(TypedDict, total=False):
 class Pilots(Patterns, total=False):
     """What may stand beside received pilots."""
 
+    missing: ArrayLike
     pilot_indices: ArrayLike
     pilot_symbols: ArrayLike
 
 
-class DesignFields(Prior, Patterns, total=False):
+class DesignFields(Hardware, Patterns, total=False):
     """The fields of `POST /design`."""
 
-    snr_db: float
+    kernels: Sequence[Kernel] | ArrayLike
+    direct_kernel: ArrayLike
+    direct_kernels: Sequence[ArrayLike]
+    noise_variance: ArrayLike
+    snr_db: ArrayLike
+    links: Sequence[str | Named]
     link: str | Named
     pilots: int
     target_nmse_db: float

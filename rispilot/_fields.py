@@ -11,10 +11,22 @@ from rispilot._errors import InputError
 from rispilot._results import Design
 from rispilot.codec import CodecError, all_finite, unpack_array
 
+_FOR_EACH_USER = "kernels", "direct_kernels", "links"
+_PLAIN_LISTS = "elements", "noise_variance", "snr_db"
 
-def id_of(design: Design | str | None) -> str | None:
-    """Return the id of `design`, which may be one already."""
-    return design.design_id if isinstance(design, Design) else design
+
+def id_of(design: Design | str | None, link: str | None = None) -> str | None:
+    """Return the id of `design`, which may be one already; of a shared one, `link`'s own."""
+    if not isinstance(design, Design):
+        return design
+    if design.users is None:
+        return design.design_id
+    for user in design.users:
+        if link is not None and str(user.design_id).startswith(f"{link}@"):
+            return user.design_id
+    raise InputError(
+        "This design is shared. Give one of its users, as design.users[0].", 422, "design_id"
+    )
 
 
 def plain(**fields: object) -> dict[str, Any]:
@@ -60,46 +72,42 @@ def _unmasked(value: object) -> Any:
 
 
 def _with_missing_pilots(fields: Mapping[str, object]) -> Mapping[str, object]:
-    """Mark each masked or NaN pilot as not sent, by a symbol of zero."""
+    """JSON has no NaN, so each masked or NaN sample is marked in `missing`."""
     given = fields.get("received")
     if given is None:
         return fields
     received = numbers("received", given)
     if all_finite(received) or not (missing := np.isnan(received)).any():
         return {**fields, "received": received}
-    stated, indices = fields.get("pilot_symbols"), fields.get("pilot_indices")
-    symbols = numbers("pilot_symbols", 1 if stated is None else stated)
-    try:
-        if symbols.size == received.size:
-            symbols = symbols.reshape(received.shape)
-        elif indices is not None and symbols.ndim == 1 and len(symbols) > np.size(indices):  # type: ignore[arg-type]
-            symbols = symbols[numbers("pilot_indices", indices).astype(int).ravel()]
-        symbols = np.where(missing, 0, np.broadcast_to(symbols, received.shape))
-    except (ValueError, IndexError):
-        message = "With pilots missing, pilot_symbols must be Q, or shaped as received."
-        raise InputError(message, 422, "pilot_symbols") from None
-    return {**fields, "received": np.where(missing, 0, received), "pilot_symbols": symbols}
+    if fields.get("missing") is not None:
+        raise InputError("Mark lost samples by NaN or by missing, not both.", 422, "missing")
+    return {**fields, "received": np.where(missing, 0, received), "missing": missing.astype(float)}
 
 
 def _plain(name: str, value: object) -> object:
     if isinstance(value, str | int):
         return value
+    if name in _FOR_EACH_USER and isinstance(value, list | tuple | np.ndarray):
+        return [_plain(name.removesuffix("s"), item) for item in value]
     if isinstance(value, Named):
         return value.id
     if isinstance(value, Mapping) and not value.keys() & {"re", "base64"}:
         return {key: _plain(key, item) for key, item in value.items() if item is not None}
     array = numbers(name, value)
-    if name != "elements" and (array.ndim or array.dtype.kind == "c"):
+    if array.dtype.kind == "c" or (array.ndim and name not in _PLAIN_LISTS):
         return array
     if not np.isfinite(array).all():
         raise InputError(f"{name} must be finite.", 422, name)  # JSON would make it null.
     return array.tolist()
 
 
-def with_frame_axis(reply: dict[str, Any], sent: Mapping[str, Any]) -> dict[str, Any]:
+def with_frame_axis(
+    reply: dict[str, Any], sent: Mapping[str, Any], design: Design | str | None
+) -> dict[str, Any]:
     """Keep the axis of a batch of one, which the service drops for MATLAB's sake."""
-    name, axes = ("received", 2) if "received" in sent else ("channel", 3)
-    shape = np.shape(sent[name])
+    shape = np.shape(sent["received" if "received" in sent else "channel"])
+    chains = design.rf_chains if isinstance(design, Design) else sent.get("rf_chains", 1)
+    axes = 3 if "received" not in sent or max((chains, *shape[2:])) > 1 else 2
     if reply["channel"].ndim == 2 and len(shape) == axes and shape[0] == 1:
         reply["channel"] = reply["channel"][None]
     return reply

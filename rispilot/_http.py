@@ -104,7 +104,8 @@ class _Socket(Connection):
                 raise _refusal(error.response.status_code, bytes(error.response.body)) from None
             except (OSError, WebSocketException) as error:
                 raise UnreachableError(f"The stream could not be opened ({error}).") from error
-            self.pilots = self.ask({"design_id": design_id, "encoding": "base64"})["pilots"]
+            shape = self.ask({"design_id": design_id, "encoding": "base64"})
+            self.pilots, self.chains = shape["pilots"], shape.get("rf_chains", 1)
             self._opened = opened.pop_all()
 
     def ask(self, fields: Fields) -> dict[str, Any]:
@@ -152,6 +153,8 @@ def _body(fields: Fields) -> bytes:
 def _encoded(value: object) -> object:
     if isinstance(value, Mapping):
         return {name: _encoded(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_encoded(item) for item in value]
     return encode_array(value) if isinstance(value, np.ndarray) else value
 
 

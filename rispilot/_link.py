@@ -51,14 +51,14 @@ class Link(Named):
             "link": self.id,
             "frame": uuid.uuid4().hex if frame is None else frame,
             "next_pilots": next_pilots,
-            "design_id": id_of(design),
+            "design_id": id_of(design, self.id),
             "received": received,
             "channel": channel,
             **pilots,
         }
         sent = plain(**fields)
         return result(
-            Update, with_frame_axis(self._transport.call("POST /kernel/update", sent), sent)
+            Update, with_frame_axis(self._transport.call("POST /kernel/update", sent), sent, design)
         )
 
     def track(

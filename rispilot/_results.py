@@ -18,19 +18,25 @@ Integers = NDArray[np.int64]
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Q pilots: `combiners` is (Q, M), and `phase_shifts` and `state_indices` are (Q, N)."""
+    """Q pilots, whose `phase_shifts` and `state_indices` are (Q, N).
 
-    design_id: str
+    `combiners` is (Q, M) for one chain, (Q, R, M) for several, and None for a digital receiver.
+    A shared design has no `design_id`; each of its `users` is a `Design` with one.
+    """
+
     method: str
     pilots: int
-    combiners: Complex = field(repr=False)
     phase_shifts: Complex = field(repr=False)
-    noise_variance: float
     predicted_nmse_db: float
     bound_nmse_db: float
     mutual_information_bits: float
     warnings: list[str]
+    design_id: str | None = None
+    noise_variance: float | None = None
+    rf_chains: int = 1
+    combiners: Complex | None = field(default=None, repr=False)
     state_indices: Integers | None = field(default=None, repr=False)
+    users: "list[Design] | None" = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         # `design_id` goes on naming the patterns as designed, so an edit would mislead `estimate`.
@@ -39,9 +45,10 @@ class Design:
                 patterns.flags.writeable = False
 
     def observe(self, channel: ArrayLike) -> Complex:
-        """Return the noise-free pilots, (..., Q), of a channel (..., M, N) or (..., M, N + 1)."""
+        """Return the noise-free pilots, (..., Q [, R]), of a channel (..., M, N [+ 1])."""
         channel = np.asarray(channel)
-        antennas, elements = self.combiners.shape[-1], self.phase_shifts.shape[1]
+        antennas = self.rf_chains if self.combiners is None else self.combiners.shape[-1]
+        elements = self.phase_shifts.shape[1]
         if channel.shape[-2:] not in ((antennas, elements), (antennas, elements + 1)):
             raise InputError(
                 f"channel is {channel.shape}, but must end in {antennas} x {elements}, "
@@ -51,7 +58,10 @@ class Design:
             )
         reflected = channel[..., :elements] @ self.phase_shifts.T
         reflected = reflected + channel[..., elements:].sum(axis=-1, keepdims=True)
-        return np.asarray((self.combiners.conj().T * reflected).sum(axis=-2))
+        if self.combiners is None:
+            return np.ascontiguousarray(reflected.swapaxes(-1, -2))
+        axes = "qm,...mq->...q" if self.rf_chains == 1 else "qrm,...mq->...qr"
+        return np.asarray(np.einsum(axes, self.combiners.conj(), reflected))
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +102,7 @@ class Update:
 
 @dataclass(frozen=True, eq=False)
 class Beam:
-    """`combiner` is (M,), and `phase_shifts` and `state_indices` are (N,)."""
+    """`combiner` is (M,), or (S, M) with several chains. The surface's arrays are (N,)."""
 
     combiner: Complex = field(repr=False)
     phase_shifts: Complex = field(repr=False)
@@ -127,6 +137,9 @@ Result = TypeVar("Result", Design, Estimate, StreamEstimate, Update, Beam, LinkI
 def result(kind: type[Result], reply: dict[str, Any], *, warn: bool = True) -> Result:
     """Return `reply` as a `kind`, less any field that a later service has added."""
     fields = {name: _typed(name, value) for name, value in reply.items()}
+    if "users" in fields:
+        shared = {name: value for name, value in reply.items() if name != "users"}
+        fields["users"] = [result(Design, shared | user, warn=False) for user in reply["users"]]
     if kind is LinkInfo:
         fields["hardware"] = {
             name: fields[name] for name in fields if name in Hardware.__optional_keys__

@@ -52,10 +52,13 @@ class Stream:
         return result(StreamEstimate, self._connection.ask({"end_frame": True}))
 
     def send_frames(self, received: ArrayLike) -> NDArray[np.complex64]:
-        """Return the channels, (F, M, N), of whole frames (F, Q), in single precision."""
-        frames = np.atleast_2d(numbers("received", received).astype("<c8", copy=False))
-        if frames.shape[1:] != (self.pilots,):
-            message = f"received has shape {list(frames.shape)}, but must be F x {self.pilots}."
+        """Return the channels, (F, M, N), of whole frames (F, Q) or (F, Q, R), as complex64."""
+        chains = self._connection.chains
+        frame = (self.pilots, chains) if chains > 1 else (self.pilots,)
+        frames = np.array(numbers("received", received), "<c8", copy=None, ndmin=1 + len(frame))
+        if frames.shape[1:] != frame:
+            wanted = " x ".join(map(str, frame))
+            message = f"received has shape {list(frames.shape)}, but must be F x {wanted}."
             raise InputError(message, 422, "received")
         if not len(frames):
             return np.zeros((0, *self._shape), np.complex64)

@@ -14,6 +14,7 @@ class Connection(ABC):
     """One open stream."""
 
     pilots: int
+    chains: int
 
     @abstractmethod
     def ask(self, fields: Fields) -> dict[str, Any]:

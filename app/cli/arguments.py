@@ -65,10 +65,14 @@ def _hardware(sub: ArgumentParser, required: bool) -> None:
     sub.add_argument("--frame-axis", choices=["first", "last"], help=axis)
 
 
-def _scenario(sub: ArgumentParser) -> None:
+def _scenario(sub: ArgumentParser, users: bool) -> None:
     sub.add_argument(
         "--scenario", metavar="MODEL", help="CDL-A to CDL-E, a JSON object, or a .json file"
     )
+    if users:
+        sub.add_argument(
+            "--scenarios", nargs="+", metavar="MODEL", help="one for each user of one schedule"
+        )
     for side in ("bs", "ris"):
         sub.add_argument(
             f"--{side}-coupling", metavar="FILE", help="a coupling matrix, or a Touchstone file"
@@ -76,15 +80,19 @@ def _scenario(sub: ArgumentParser) -> None:
     sub.add_argument("--frequency", type=float, metavar="HZ", help="the point of a Touchstone file")
 
 
-def _prior(sub: ArgumentParser) -> None:
+def _prior(sub: ArgumentParser, users: bool = False) -> None:
     sub.add_argument("--kernel", metavar="FILE", help="FILE:a,b names a pair's two arrays")
+    if users:
+        sub.add_argument(
+            "--kernels", nargs="+", metavar="FILE", help="one for each user of one schedule"
+        )
     forms = ["dense", "factor", "samples", "kronecker", "hops"]
     sub.add_argument("--kernel-form", choices=forms, default="dense", help="what that file holds")
     order = "row: index m * N + n (the default); column: n * M + m, as MATLAB's H(:)"
     sub.add_argument("--kernel-order", choices=["row", "column"], default="row", help=order)
     sub.add_argument("--direct-kernel", metavar="FILE|POWER")
-    _scenario(sub)
-    sub.add_argument("--noise-variance", type=float, metavar="POWER")
+    _scenario(sub, users)
+    sub.add_argument("--noise-variance", type=float, nargs="+" if users else None, metavar="POWER")
 
 
 def _serve(sub: ArgumentParser) -> None:
@@ -100,8 +108,8 @@ def _serve(sub: ArgumentParser) -> None:
 
 def _design(sub: ArgumentParser) -> None:
     _hardware(sub, required=True)
-    _prior(sub)
-    sub.add_argument("--snr-db", type=float)
+    _prior(sub, users=True)
+    sub.add_argument("--snr-db", type=float, nargs="+", help="one, or one for each user")
     count = sub.add_mutually_exclusive_group(required=True)
     count.add_argument("--pilots", type=_positive, metavar="Q")
     count.add_argument("--target-nmse-db", type=float, metavar="DB")
@@ -122,8 +130,10 @@ def _estimate(sub: ArgumentParser) -> None:
     sub.add_argument(
         "--design", required=True, metavar="FILE", help="the patterns; other options override it"
     )
-    sub.add_argument("--combiners", metavar="FILE", help="Q x M, if --design has none")
-    sub.add_argument("--received", required=True, metavar="FILE", help="Q, or F x Q")
+    sub.add_argument("--combiners", metavar="FILE", help="Q x M or Q x R x M, if --design has none")
+    sub.add_argument(
+        "--received", required=True, metavar="FILE", help="Q or F x Q, then x R with several chains"
+    )
     sub.add_argument("--pilot-indices", metavar="FILE")
     sub.add_argument("--pilot-symbols", metavar="FILE")
     sub.add_argument("--estimator", choices=["mmse", "ls", "omp"], default="mmse")
@@ -157,9 +167,12 @@ def _simulate(sub: ArgumentParser) -> None:
     sub.add_argument("--out", type=Path, required=True, metavar="DIR")
     sub.add_argument("--quick", action="store_true", help="a coarse sweep for a first look")
     _hardware(sub, required=False)
-    _scenario(sub)
+    _scenario(sub, users=True)
     sub.add_argument(
-        "--channels", metavar="FILE", help="replay F x M x N channels instead of a scenario"
+        "--channels",
+        nargs="+",
+        metavar="FILE",
+        help="replay F x M x N channels, a file for each user, instead of a scenario",
     )
     sub.add_argument("--schemes", nargs="+", metavar="NAME", help="all by default")
     sub.add_argument("--snr-sweep", nargs="+", type=float, metavar="DB")

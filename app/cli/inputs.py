@@ -77,21 +77,31 @@ class Inputs:
                 fields["direct_kernel"] = self.files.open(options.direct_kernel).pick(
                     "direct_kernel"
                 )
-        scenario = self.scenario()
-        if options.kernel is not None and scenario is not None:
+        scenarios, sources = self.scenarios(), self._for_each_user("kernel")
+        if sources and scenarios:
             raise InputError("Give --kernel or a scenario with its coupling, not both.")
-        if scenario is not None:
-            fields["kernel"] = {"scenario": scenario}
-        elif options.kernel is not None:
-            file = self.files.open(options.kernel)
-            fields["kernel"] = self.kernel(
-                file, options.kernel_form, options.direct_kernel is not None
-            )
+        kernels = [{"scenario": scenario} for scenario in scenarios] + [
+            self.kernel(file, options.kernel_form, options.direct_kernel is not None)
+            for file in map(self.files.open, sources)
+        ]
+        if getattr(options, "kernels", None) or getattr(options, "scenarios", None):
+            fields["kernels"] = kernels
+        elif kernels:
+            fields["kernel"] = kernels[0]
         return {name: value for name, value in fields.items() if value is not None}
 
-    def scenario(self) -> Fields | None:
-        """Return the scenario that the options state, if they state one."""
-        scenario = _scenario_model(self.options.scenario)
+    def scenarios(self) -> list[Fields]:
+        """Return the scenario that the options state for each user, if they state any."""
+        models = [*map(_scenario_model, self._for_each_user("scenario"))] or [None]
+        return [scenario for scenario in map(self._coupled, models) if scenario is not None]
+
+    def _for_each_user(self, name: str) -> list[str]:
+        one, several = getattr(self.options, name, None), getattr(self.options, f"{name}s", None)
+        if one is not None and several:
+            raise InputError(f"Give --{name} or --{name}s, not both.")
+        return list(several or ([] if one is None else [one]))
+
+    def _coupled(self, scenario: Fields | None) -> Fields | None:
         for side in ("bs", "ris"):
             if (source := getattr(self.options, f"{side}_coupling")) is None:
                 continue
@@ -183,8 +193,8 @@ class Inputs:
         numbering = Numbering(hardware.antennas, hardware.grid[1:], order == "column")
         if order is None and self._saved is not None:
             numbering = numbering.of(self._saved)
-        elif order is None and (kernel := getattr(self.options, "kernel", None)) is not None:
-            numbering = numbering.of(self.files.open(kernel))
+        elif order is None and (kernels := self._for_each_user("kernel")):
+            numbering = numbering.of(self.files.open(kernels[0]))
         return replace(
             numbering, antenna_fastest=getattr(self.options, "kernel_order", "") == "column"
         )
@@ -206,9 +216,7 @@ def _hardware(fields: Fields, limits: Limits) -> Hardware:
     return read_hardware(validated(HardwareSpec, fields), limits)[0]
 
 
-def _scenario_model(text: str | None) -> Fields | None:
-    if text is None:
-        return None
+def _scenario_model(text: str) -> Fields | None:
     if re.fullmatch(r"CDL-\w", text, re.IGNORECASE):
         return {"model": text.upper()}
     try:

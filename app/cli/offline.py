@@ -5,6 +5,7 @@ import warnings
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 from tqdm import tqdm
@@ -18,9 +19,7 @@ from rispilot.app.errors import InputError
 from rispilot.app.files import Files, require_writable, write_arrays, write_hex, write_integers
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Form
-
-# Up to this many entries a design's file holds the kernel's matrix, which any program can use.
-_LARGEST_MATRIX = 1280
+from rispilot.core.kernels.base import is_small
 
 
 class _Local(Local):
@@ -29,9 +28,12 @@ class _Local(Local):
 
     def kernel_of(self, design: Design) -> Form:
         """Return the kernel as it was repaired, learned or built, which is still in memory."""
-        kernel = self._in_process.service.stored.designs.open(design.design_id).estimator.kernel()
+        kernel = self._in_process.service.stored.designs.open(
+            str(design.design_id)
+        ).estimator.kernel()
         form = kernel.form()
-        if "dense" in form or kernel.size > _LARGEST_MATRIX:
+        # A small kernel is saved as its matrix, which any program can use.
+        if "dense" in form or not is_small(kernel.size):
             return form
         beside = {"direct": form["direct"]} if "direct" in form else {}
         return {"dense": kernel.restrict(slice(kernel.columns - len(beside))).dense()} | beside
@@ -54,28 +56,37 @@ def design(options: Namespace) -> None:
         inputs = Inputs(options, local.files())
         _require_exportable(options, inputs.hardware)
         fields, numbering = inputs.hardware_fields | inputs.prior(), inputs.numbering
-        if "kernel" not in fields:
+        if not fields.keys() & {"kernel", "kernels"}:
             raise InputError("Give --kernel FILE, or --scenario CDL-A.")
         inputs.report()
         for name in ("pilots", "target_nmse_db", "method", "seed"):
             fields[name] = getattr(options, name)
-        made = local.design(**fields)
-        figures = ("noise_variance", "predicted_nmse_db", "bound_nmse_db")
-        extra = {name: np.asarray(getattr(made, name)) for name in figures}
-        extra |= inputs.saved_hardware() | saved_kernel(local.kernel_of(made), numbering)
-    if made.state_indices is not None:
-        extra["state_indices"] = numbering.outward(made.state_indices)
-    patterns = {"combiners": made.combiners, "phase_shifts": numbering.outward(made.phase_shifts)}
-    write_arrays(options.out, patterns, extra)
-    print(
-        f"{options.out}: {made.pilots} pilots by {made.method}, predicted NMSE "
-        f"{made.predicted_nmse_db:.2f} dB, bound {made.bound_nmse_db:.2f} dB"
-    )
-    if options.states_out is not None:
-        write_integers(options.states_out, extra["state_indices"])
+        made, out = local.design(**fields), options.out
+        _write_design(out, made, inputs, local)
+        for number, user in enumerate(made.users or ()):
+            _write_design(out.with_stem(f"{out.stem}_user{number}"), user, inputs, local)
+    if options.states_out is not None and made.state_indices is not None:
+        write_integers(options.states_out, numbering.outward(made.state_indices))
     if options.hex_out is not None and made.state_indices is not None:
         write_hex(options.hex_out, made.state_indices)
         print(f"{options.hex_out}: row by row, from the top left")
+
+
+def _write_design(path: Path, made: Design, inputs: Inputs, local: _Local) -> None:
+    numbering, extra = inputs.numbering, inputs.saved_hardware()
+    for name in ("noise_variance", "predicted_nmse_db", "bound_nmse_db"):
+        if (figure := getattr(made, name)) is not None:
+            extra[name] = np.asarray(figure)
+    if made.users is None:
+        extra |= saved_kernel(local.kernel_of(made), numbering)
+    if made.state_indices is not None:
+        extra["state_indices"] = numbering.outward(made.state_indices)
+    patterns = {} if made.combiners is None else {"combiners": made.combiners}
+    write_arrays(path, patterns | {"phase_shifts": numbering.outward(made.phase_shifts)}, extra)
+    print(
+        f"{path}: {made.pilots} pilots by {made.method}, predicted NMSE "
+        f"{made.predicted_nmse_db:.2f} dB, bound {made.bound_nmse_db:.2f} dB"
+    )
 
 
 def estimate(options: Namespace) -> None:

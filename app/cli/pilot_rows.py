@@ -9,6 +9,7 @@ from rispilot.app.errors import InputError
 from rispilot.app.files import ArrayFile
 from rispilot.app.files.tables import PILOT_NUMBERS
 from rispilot.app.schemas.shapes import integers, shaped
+from rispilot.app.services.reading.pilots import chain_axis
 
 # Frames this long that come back under one number are more likely a counter that wrapped.
 _WHOLE_FRAME = 4
@@ -19,7 +20,8 @@ class PilotRows(NamedTuple):
 
     Attributes:
         file: where they are from.
-        samples: `received`, and any `pilot_symbols`, each (rows, subcarriers).
+        samples: `received`, and any `pilot_symbols`, each (rows, subcarriers). With several
+            chains, `received` has a last axis over them.
         frames: each frame's number, and its rows in the order of their pilots.
         pilots: each row's number of a pilot, if the file gives it.
     """
@@ -55,7 +57,7 @@ class PilotRows(NamedTuple):
         return found
 
 
-def read_pilot_rows(file: ArrayFile, pilots: int) -> PilotRows | None:
+def read_pilot_rows(file: ArrayFile, pilots: int, chains: int) -> PilotRows | None:
     """Return the rows of `file`, unless it has a row for each frame of `pilots` instead."""
     numbers, received = file.get("frame"), file.find("received")
     column = None
@@ -65,11 +67,13 @@ def read_pilot_rows(file: ArrayFile, pilots: int) -> PilotRows | None:
         numbers = np.zeros(file.arrays[column].size)
     if numbers is None:
         return None
-    one_pilot_each = received and numbers.size == pilots == file.arrays[received].size
+    one_pilot_each = received and numbers.size == pilots == file.arrays[received].size / chains
     if len(np.unique(numbers)) == numbers.size and not one_pilot_each:
         return None
     by_row = partial(shaped, rows=numbers.size, subcarriers=None)
-    samples = {"received": file.pick("received", partial(by_row, field="received"))}
+    samples = {
+        "received": file.pick("received", partial(by_row, field="received", **chain_axis(chains)))
+    }
     if (name := file.find("pilot_symbols")) is not None:
         symbols = file.take(name, "pilot_symbols", partial(by_row, field=name))
         samples["pilot_symbols"] = symbols.repeat(

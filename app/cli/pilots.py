@@ -11,6 +11,7 @@ from rispilot.app.errors import InputError
 from rispilot.app.files import ArrayFile
 from rispilot.app.files.reading import AmbiguityError, Fit, fits
 from rispilot.app.schemas.shapes import shaped
+from rispilot.app.services.reading.pilots import chain_axis
 
 _SURFACE = "phase_shifts", "state_indices"
 
@@ -30,13 +31,17 @@ def geometry_of(file: ArrayFile) -> Fields:
 def read_patterns(inputs: Inputs, file: ArrayFile) -> dict[str, np.ndarray]:
     """Return `phase_shifts` or `state_indices`, and any `combiners`, for one frame or each."""
     numbering, hardware = inputs.numbering.of(file), inputs.hardware
+    chains = chain_axis(hardware.rf_chains)
 
     def by_pilot(array: np.ndarray, role: str) -> np.ndarray:
         def fit(given: np.ndarray) -> np.ndarray:
-            grid = role != "combiners" and given.shape[-1:] != (hardware.elements,)
-            frames = {"F": len(given)} if given.ndim == 3 + grid else {}
             if role == "combiners":
-                return shaped(given, role, **frames, Q=None, M=hardware.antennas)
+                if file.is_table and given.shape[-1] == hardware.rf_chains * hardware.antennas:
+                    given = given.reshape(-1, *chains.values(), hardware.antennas)
+                frames = {"F": len(given)} if given.ndim == 3 + len(chains) else {}
+                return shaped(given, role, **frames, Q=None, **chains, M=hardware.antennas)
+            grid = given.shape[-1:] != (hardware.elements,)
+            frames = {"F": len(given)} if given.ndim == 3 + grid else {}
             return numbering.flattened(given, role, **frames, Q=None)
 
         moved = np.moveaxis(array, -1, 0) if array.ndim else array
@@ -54,7 +59,7 @@ def read_patterns(inputs: Inputs, file: ArrayFile) -> dict[str, np.ndarray]:
 
 
 def read_received(inputs: Inputs, file: ArrayFile, pilots: int) -> dict[str, np.ndarray]:
-    """Return `received`, (F, q), with the indices and symbols that the options or its file give."""
+    """Return `received`, (F, q [, R]), with the indices and symbols of the options or its file."""
 
     def beside(role: str, fit: Fit) -> dict[str, np.ndarray]:
         if (source := getattr(inputs.options, role, None)) is not None:
@@ -62,14 +67,17 @@ def read_received(inputs: Inputs, file: ArrayFile, pilots: int) -> dict[str, np.
         name = file.find(role)
         return {} if name is None else {role: file.take(name, role, fit)}
 
+    chains = inputs.hardware.rf_chains
     listed = getattr(inputs.options, "pilot_indices", None) is not None
-    if not listed and (rows := read_pilot_rows(file, pilots)) is not None:
+    if not listed and (rows := read_pilot_rows(file, pilots, chains)) is not None:
         fields, count = _scattered(rows, pilots), pilots
     else:
         fields = beside("pilot_indices", partial(shaped, field="pilot_indices", Q=None))
         count = len(fields["pilot_indices"]) if fields else pilots
-        fit = partial(inputs.by_frame, role="received", file=file, Q=count)
-        fields["received"] = file.pick("received", fit)
+        axes = {"Q": count} | chain_axis(chains)
+        fields["received"] = file.pick(
+            "received", lambda array: inputs.by_frame(array, "received", file, **axes)
+        )
     frames = len(fields["received"])
 
     def symbols(array: np.ndarray) -> np.ndarray:
@@ -99,15 +107,16 @@ def read_received(inputs: Inputs, file: ArrayFile, pilots: int) -> dict[str, np.
 def read_log(inputs: Inputs, log: ArrayFile, patterns: dict[str, np.ndarray]) -> list[Fields]:
     """Return each frame of a log, which has a row for each pilot or for each frame."""
     pilots = next(iter(patterns.values())).shape[-2]
-    if (rows := read_pilot_rows(log, pilots)) is not None:
+    if (rows := read_pilot_rows(log, pilots, inputs.hardware.rf_chains)) is not None:
         return list(_frames_of(rows, patterns, pilots))
     fields = read_received(inputs, log, pilots)
     frames = len(fields["received"])
-    for name, array in patterns.items():
-        if array.ndim == 3 and len(array) not in (1, frames):
+    axes = {"combiners": 3 + (inputs.hardware.rf_chains > 1)}
+    stacked = {name: array for name, array in patterns.items() if array.ndim == axes.get(name, 3)}
+    for name, array in stacked.items():
+        if len(array) not in (1, frames):
             raise InputError(f"{name} has {len(array)} frames, but received has {frames}.")
-    stacked = {name: array for name, array in patterns.items() if array.ndim == 3}
-    stacked |= {name: array for name, array in fields.items() if array.ndim == 2}
+    stacked |= {name: array for name, array in fields.items() if array.ndim > 1}
     return [
         patterns | fields | {name: array[index % len(array)] for name, array in stacked.items()}
         for index in range(frames)
@@ -118,7 +127,7 @@ def _frames_of(rows: PilotRows, patterns: dict[str, np.ndarray], pilots: int) ->
     own_patterns = pilots == len(rows.samples["received"]) and len(rows.frames) > 1
     indices = {} if own_patterns else rows.indices(pilots)
     for number, own in rows.frames.items():
-        frame = {name: column[own].T for name, column in rows.samples.items()}
+        frame = {name: column[own].swapaxes(0, 1) for name, column in rows.samples.items()}
         if own_patterns:
             yield frame | {name: column[own] for name, column in patterns.items()}
         else:
@@ -126,13 +135,16 @@ def _frames_of(rows: PilotRows, patterns: dict[str, np.ndarray], pilots: int) ->
 
 
 def _scattered(rows: PilotRows, pilots: int) -> dict[str, np.ndarray]:
-    """Return the samples as (F, Q), with NaN for the pilots that are missing."""
+    """Return the samples as (F, Q [, R]), with NaN for the pilots that are missing."""
     fields, indices = {}, rows.indices(pilots)
     for name, column in rows.samples.items():
-        grid = np.full((len(rows.frames), column.shape[1], pilots), np.nan, complex)
+        chains = column.shape[2:]
+        grid = np.full((len(rows.frames), column.shape[1], pilots, *chains), np.nan, complex)
         for block, (number, own) in zip(grid, rows.frames.items(), strict=True):
-            block[:, indices[number]] = column[own].T
-        fields[name] = grid.reshape(-1, pilots)
+            block[:, indices[number]] = column[own].swapaxes(0, 1)
+        fields[name] = grid.reshape(-1, pilots, *chains)
+    if "pilot_symbols" in fields:
+        fields["pilot_symbols"] = np.nan_to_num(fields["pilot_symbols"])
     return fields
 
 

@@ -19,9 +19,10 @@ from rispilot.app.schemas.wire import validated
 from rispilot.app.services.reading.learnable import require_learnable
 from rispilot.app.services.stored.scenarios import build_scenario
 from rispilot.app.settings import Limits, OwnLimits, cores
+from rispilot.core.designs.methods import objection
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners import ChannelFrame, LinkModel, learn_batch
-from rispilot.core.simulation import LEARNERS, SCHEMES, Experiment, evaluate, train
+from rispilot.core.simulation import LEARNERS, SCHEMES, Experiment, User, evaluate, method_of, train
 from rispilot.core.warmup import warm_up
 
 
@@ -51,9 +52,12 @@ def simulate(options: Namespace) -> None:
     plan = _Plan(
         *(getattr(options, name, None) or value for name, value in usual._asdict().items())
     )
-    schemes = _schemes(options)
     _require_sane(options, plan, limits)
-    experiment = _experiment(options, plan, limits, learns=bool(LEARNERS.keys() & schemes))
+    inputs = Inputs(options, Files(limits), assumed={"antennas": 4, "elements": [8, 8]})
+    schemes = _schemes(options, inputs.hardware)
+    if LEARNERS.keys() & schemes or options.channels is not None:
+        require_learnable(inputs.hardware, limits, "elements")
+    experiment = Experiment(inputs.hardware, _users(inputs, plan, limits), options.seed)
     options.out.mkdir(parents=True, exist_ok=True)
     by_snr = [
         (scheme, options.pilots, float(snr)) for scheme in schemes for snr in sorted(plan.snr_sweep)
@@ -83,11 +87,14 @@ def simulate(options: Namespace) -> None:
     print(f"Figures and tables are in {options.out}")
 
 
-def _schemes(options: Namespace) -> list[str]:
+def _schemes(options: Namespace, hardware: Hardware) -> list[str]:
     asked = [name for item in options.schemes or SCHEMES for name in item.split(",")]
     if unknown := set(asked) - set(SCHEMES):
         raise InputError(f"There is no scheme {min(unknown)!r}. Choose from {', '.join(SCHEMES)}.")
-    return [scheme for scheme in SCHEMES if scheme in asked]
+    reasons = {scheme: objection(method_of(scheme), hardware, 1) for scheme in asked}
+    if options.schemes and (reason := next(filter(None, reasons.values()), None)):
+        raise InputError(reason)
+    return [scheme for scheme in SCHEMES if scheme in asked and not reasons[scheme]]
 
 
 def _require_sane(options: Namespace, plan: _Plan, limits: Limits) -> None:
@@ -97,38 +104,31 @@ def _require_sane(options: Namespace, plan: _Plan, limits: Limits) -> None:
         raise InputError("Each SNR must lie within +-200 dB, and --seed cannot be negative.")
 
 
-def _experiment(options: Namespace, plan: _Plan, limits: Limits, learns: bool) -> Experiment:
-    inputs = Inputs(options, Files(limits), assumed={"antennas": 4, "elements": [8, 8]})
-    hardware, rng, scenario = (
-        inputs.hardware,
-        np.random.default_rng(options.seed),
-        inputs.scenario(),
-    )
-    if learns or options.channels is not None:
-        require_learnable(hardware, limits, "elements")
+def _users(inputs: Inputs, plan: _Plan, limits: Limits) -> list[User]:
+    options, hardware, scenarios = inputs.options, inputs.hardware, inputs.scenarios()
     if options.channels is not None:
-        if scenario is not None:
+        if scenarios:
             raise InputError("Give --channels or a scenario, not both.")
-        channels = inputs.channels(
-            inputs.files.open(options.channels), "channels", hardware.columns
-        )
+        files = map(inputs.files.open, options.channels)
+        replayed = [inputs.channels(file, "channels", hardware.columns) for file in files]
         inputs.report()
-        return _replay(channels, hardware, plan, options.seed)
+        return [_replay(channels, hardware, plan, options.seed) for channels in replayed]
     inputs.report()
     if hardware.direct_path:
         raise InputError(
             "A scenario has no direct path. Replay channels that have one with --channels."
         )
-    spec, frames = validated(ScenarioSpec, scenario or {}), plan.trials + plan.training_frames
-    model = build_scenario(spec, hardware)
-    limits.afford(model.kernel_cost + model.channels_cost(frames), "elements")
-    trials = model.channels(plan.trials, rng)
-    return Experiment(
-        hardware, model.kernel, model.channels(plan.training_frames, rng), trials, options.seed
-    )
+    rng, users = np.random.default_rng(options.seed), []
+    for scenario in scenarios or [{}]:
+        model = build_scenario(validated(ScenarioSpec, scenario), hardware)
+        frames = plan.trials + plan.training_frames
+        limits.afford(model.kernel_cost + model.channels_cost(frames), "elements")
+        trials = model.channels(plan.trials, rng)
+        users.append(User(model.kernel, model.channels(plan.training_frames, rng), trials))
+    return users
 
 
-def _replay(channels: np.ndarray, hardware: Hardware, plan: _Plan, seed: int) -> Experiment:
+def _replay(channels: np.ndarray, hardware: Hardware, plan: _Plan, seed: int) -> User:
     """One random half gives the known kernel and the training; the other half is scored."""
     channels = np.random.default_rng(seed).permutation(
         channels[channels[..., : hardware.elements].any(axis=(1, 2))]
@@ -137,17 +137,16 @@ def _replay(channels: np.ndarray, hardware: Hardware, plan: _Plan, seed: int) ->
     problem = learn_batch(LinkModel(hardware), ChannelFrame(known)) if len(trials) > 1 else None
     if problem is None:
         raise InputError("--channels needs at least 4 channels that are not all zero.")
-    return Experiment(
-        hardware, problem.kernel, known[: plan.training_frames], trials[: plan.trials], seed
-    )
+    return User(problem.kernel, known[: plan.training_frames], trials[: plan.trials])
 
 
 def _curve(experiment: Experiment, scheme: str, pilots: int, snr_db: float, run: int) -> np.ndarray:
-    pool = np.concatenate([experiment.training, experiment.trials])
-    channels = np.random.default_rng([experiment.seed, run]).permutation(pool)[
-        : len(experiment.training)
+    rng, users = np.random.default_rng([experiment.seed, run]), experiment.users
+    frames = min(len(user.training) for user in users)
+    drawn = [
+        rng.permutation(np.concatenate([user.training, user.trials]))[:frames] for user in users
     ]
-    return train(experiment, scheme, pilots, snr_db, channels)[1]
+    return train(experiment, scheme, pilots, snr_db, np.stack(drawn, axis=1))[1]
 
 
 def _run(

@@ -37,7 +37,7 @@ class _Session:
                 lambda: self._dispatcher.service.open_stream(opening)
             )
             self._encoding = opening.encoding
-            return dumps({"pilots": self._stream.pilots})
+            return dumps({"pilots": self._stream.pilots, "rf_chains": self._stream.chains})
 
         def add() -> bytes:
             return render(stream.add(parse(StreamMessage, body, self._limits)), self._encoding)
@@ -50,14 +50,15 @@ class _Session:
         stream = self._stream
         if stream is None:
             raise InputError('Open the stream first, with {"design_id": ...}.', "design_id")
-        frame_bytes = stream.pilots * WIRE.itemsize
+        samples = stream.pilots * stream.chains
+        frame_bytes = samples * WIRE.itemsize
         if not body or len(body) % frame_bytes:
             raise InputError(
-                f"A binary message holds whole frames of {stream.pilots} complex64 pilots, "
+                f"A binary message holds whole frames of {samples} complex64 samples, "
                 f"{frame_bytes} bytes each; this one has {len(body)} bytes.",
                 "received",
             )
-        frames = np.frombuffer(body, WIRE).reshape(-1, stream.pilots)
+        frames = np.frombuffer(body, WIRE).reshape(-1, samples)
         quick = len(frames) * stream.products_per_frame <= INLINE_PRODUCTS * _BATCH_SPEEDUP
         return await self._dispatcher.light(lambda: stream.estimate_frames(frames).tobytes(), quick)
 

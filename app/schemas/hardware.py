@@ -16,6 +16,10 @@ class HardwareSpec(Model):
     elements: Count | Shape | None = Field(
         default=None, description="The surface's [rows, cols], or N."
     )
+    rf_chains: Count | None = Field(
+        default=None,
+        description="R, the outputs of each pilot: 1 by default, and M for a digital receiver.",
+    )
     phase_bits: Bits | None = Field(
         default=None, description="b: the surface's states are exp(2 pi j k / 2^b)."
     )

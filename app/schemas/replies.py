@@ -29,19 +29,37 @@ PredictedNmse = Annotated[
 ]
 
 
-class DesignReply(Reply):
-    """Patterns, and what to expect of them."""
+class UserReply(Reply):
+    """What one user of a schedule is to expect."""
 
-    design_id: str = _about("Names the design in later requests.")
+    design_id: str = _about("Names this user's design in later requests.")
+    noise_variance: NoiseVariance
+    predicted_nmse_db: PredictedNmse
+    bound_nmse_db: float = _about("An NMSE that no Q pilots can pass, were they this user's alone.")
+    mutual_information_bits: float = _about("Between one frame's pilots and the channel.")
+
+
+class DesignReply(Reply):
+    """Patterns, and what to expect: of several users, their mean NMSE and summed information."""
+
+    design_id: Annotated[
+        str | None, _about("Names the design in later requests; or see `users`.")
+    ] = None
     method: str = _about("How the patterns were chosen; `given` for your own.")
     pilots: int = _about("Q.")
-    combiners: Array = _about("Q x M; all 1 for one antenna.")
+    rf_chains: int = _about("R.")
+    combiners: Annotated[
+        Array | None, _about("Q x M, or Q x R x M; all 1 for one antenna, absent if digital.")
+    ] = None
     phase_shifts: Array = _about("Q x N reflection coefficients.")
     state_indices: Annotated[Indices | None, _about("Q x N, with discrete states.")] = None
-    noise_variance: NoiseVariance
+    noise_variance: Annotated[
+        float | None, _about("The one assumed, unless the users' differ.")
+    ] = None
     predicted_nmse_db: PredictedNmse
     bound_nmse_db: float = _about("An NMSE that no Q pilots can pass.")
     mutual_information_bits: float = _about("Between one frame's pilots and the channel.")
+    users: Annotated[list[UserReply] | None, _about("With `kernels` or `links`, in order.")] = None
     warnings: Warnings
 
 
@@ -73,6 +91,7 @@ class LinkReply(Reply, HardwareSpec):
     model_config = ConfigDict(extra="ignore")
 
     link: str = _about("Its id.")
+    rf_chains: int = Field(default=1, description="R.")
     noise_variance: Annotated[float | None, _about("As given; absent if it is learned.")] = None
     window: int = _about("How many of the latest frames it learns from.")
     learner: str = _about("`auto` or `paper`.")
@@ -117,7 +136,10 @@ class UpdateReply(Reply):
 class BeamReply(Reply):
     """One combiner and one set of phase shifts."""
 
-    combiner: Array = _about("M weights; the output is conj(combiner) @ channel @ phase_shifts.")
+    combiner: Array = _about(
+        "M weights; the output is conj(combiner) @ channel @ phase_shifts. "
+        "With several chains, S x M for S channels."
+    )
     phase_shifts: Array = _about("N reflection coefficients.")
     state_indices: Annotated[Indices | None, _about("N, with discrete states.")] = None
     gain_db: float = _about("The output's mean noise-free power, in dB.")

@@ -1,6 +1,6 @@
 """The body of each request."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import BeforeValidator, Field
 
@@ -24,6 +24,13 @@ from rispilot.core.estimators import EstimatorName
 FrameId = Annotated[
     Annotated[str, Field(min_length=1, max_length=256)] | int, BeforeValidator(whole)
 ]
+_USERS = Field(min_length=1, max_length=64)
+_Value = TypeVar("_Value")
+EachUser = Annotated[
+    list[_Value],
+    _USERS,
+    BeforeValidator(lambda given: given if isinstance(given, list) else [given]),
+]
 
 
 class PriorSpec(HardwareSpec):
@@ -46,7 +53,9 @@ class ProblemSpec(PriorSpec):
 class PatternSpec(Model):
     """A caller's own patterns, used as given."""
 
-    combiners: Array | None = Field(default=None, description="Q x M; optional for M = 1.")
+    combiners: Array | None = Field(
+        default=None, description="Q x M, or Q x R x M; optional for M = 1, absent if digital."
+    )
     phase_shifts: Array | None = Field(default=None, description="Q x N.")
     state_indices: Array | None = Field(
         default=None, description="Q x N, instead of `phase_shifts`."
@@ -56,9 +65,14 @@ class PatternSpec(Model):
 class ReceivedSpec(Model):
     """Received pilots."""
 
-    received: Array | None = Field(default=None, description="Q, or F x Q.")
+    received: Array | None = Field(
+        default=None, description="Q, or F x Q; with several chains, Q x R or F x Q x R."
+    )
+    missing: Array | None = Field(
+        default=None, description="Shaped as `received`: 1 where a sample was lost."
+    )
     pilot_indices: Array | None = Field(default=None, description="Which pilots it holds, from 0.")
-    pilot_symbols: Array | None = Field(default=None, description="Q, or shaped as `received`.")
+    pilot_symbols: Array | None = Field(default=None, description="Q, or F x Q.")
 
 
 class Encoded(Model):
@@ -70,9 +84,25 @@ class Encoded(Model):
 class DesignRequest(Encoded, PatternSpec, ProblemSpec):
     """Design pilots, or score and store the caller's own."""
 
+    kernels: Annotated[list[Kernel], _USERS] | None = Field(
+        default=None, description="In place of `kernel`, one for each user of one schedule."
+    )
+    direct_kernels: Annotated[list[Array], _USERS] | None = Field(
+        default=None, description="In place of `direct_kernel`, one for each user."
+    )
+    links: Annotated[list[LinkId], _USERS] | None = Field(
+        default=None, description="In place of `link`, the users of one schedule."
+    )
+    noise_variance: EachUser[Variance] | None = Field(
+        default=None, description="In the units of `received`; one, or one for each user."
+    )  # type: ignore[assignment]
+    snr_db: EachUser[Decibels] | None = Field(
+        default=None,
+        description="The kernel's mean diagonal over the noise; one, or one for each user.",
+    )  # type: ignore[assignment]
     pilots: Count | None = None
     target_nmse_db: Decibels | None = Field(
-        default=None, description="Use the fewest pilots that reach it."
+        default=None, description="Use the fewest pilots with which every user reaches it."
     )
     method: Method | Literal["given"] | None = Field(
         default=None, description="`armo-joint` by default."

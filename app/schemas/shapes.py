@@ -20,9 +20,11 @@ def shaped(array: np.ndarray, field: str, **axes: int | None) -> np.ndarray:
     if array.size % fixed == 0 and _long(wanted) == _long(array.shape):
         return array.reshape(wanted)
     known = ", ".join(f"{name} = {size}" for name, size in axes.items() if size is not None)
+    transposed = array.size % fixed == 0 and sorted(_long(wanted)) == sorted(_long(array.shape))
     raise InputError(
         f"{field} has shape {list(array.shape)}, but must be {' x '.join(axes)}"
-        + (f" with {known}." if known else "."),
+        + (f" with {known}." if known else ".")
+        + " It fits only when transposed." * transposed,
         field,
     )
 

@@ -68,6 +68,8 @@ def as_fields(value: Any, convert: Callable[[np.ndarray], object]) -> Any:
         value = vars(value)
     if isinstance(value, dict):
         return {name: as_fields(item, convert) for name, item in value.items() if item is not None}
+    if isinstance(value, list):
+        return [as_fields(item, convert) for item in value]
     if isinstance(value, np.ndarray) and value.dtype.kind == "i":
         return np.array(value, order="C")
     if isinstance(value, np.ndarray | float):
@@ -93,7 +95,8 @@ def _require_few_fields(document: dict[str, Any]) -> None:
     """Validation would describe every unknown field, however many there are."""
     if len(document) > _MOST_FIELDS:
         raise InputError(f"An object has {len(document)} fields; no request takes that many.")
-    for value in document.values():
+    kernels = document.get("kernels")
+    for value in (*document.values(), *(kernels if isinstance(kernels, list) else ())):
         if isinstance(value, dict):
             _require_few_fields(value)
 

@@ -74,6 +74,7 @@ class Service:
             return None
         variations = (
             request.link,
+            request.missing,
             request.pilot_indices,
             request.pilot_symbols,
             request.noise_variance,

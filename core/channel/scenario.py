@@ -12,7 +12,7 @@ from rispilot.core.channel.rays import Hop
 from rispilot.core.cost import Cost
 from rispilot.core.errors import InputError
 from rispilot.core.kernels import DenseKernel, FactorKernel, Kernel, KroneckerKernel
-from rispilot.core.kernels.base import SMALL_SIZE, hermitian_root
+from rispilot.core.kernels.base import hermitian_root, is_small
 
 _CHUNK_ENTRIES = 2**21
 
@@ -59,14 +59,14 @@ class Scenario:
                 zaxpy(covariance, term.ravel(), a=share)
         ris *= user
         kernel = KroneckerKernel(np.tensordot(shares.T, bs, 1), ris)
-        return DenseKernel(kernel.dense(), antennas) if kernel.size <= SMALL_SIZE else kernel
+        return DenseKernel(kernel.dense(), antennas) if is_small(kernel.size) else kernel
 
     @property
     def kernel_cost(self) -> Cost:
         """The cost of `kernel`."""
         antennas, elements = self.bs.size, self.ris.size
         terms = min(2 * antennas - 1, 24) if self.fixed_seed is None else antennas
-        whole = (antennas * elements) ** 2 if antennas * elements <= SMALL_SIZE else 0
+        whole = (antennas * elements) ** 2 if is_small(antennas * elements) else 0
         products = (60_000 + 600 * terms) * elements**2 + 3 * elements**3
         return Cost.of(products, (terms + 6) * elements**2 + 2 * whole)
 

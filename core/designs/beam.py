@@ -19,28 +19,55 @@ _FINISH = Effort(rounds=8, relaxed=-1, steps=12, restarts=64)
 
 
 class Beam(NamedTuple):
-    """One pattern, its mean noise-free power, and the best power of the direct path alone."""
+    """A beam, its mean noise-free power, and the best power of the direct path alone.
 
-    pattern: Patterns
+    Attributes:
+        combiners: (1, M) for all the channels, or with several chains (S, M), one for each.
+        phase_shifts: (N,).
+    """
+
+    combiners: Complex
+    phase_shifts: Complex
     gain_db: float
     direct_gain_db: float | None
 
 
 def beamform(channels: Complex, hardware: Hardware) -> Beam:
-    """Return the one beam that is best on average over `channels`, (S, M, columns)."""
-    pattern = _strongest(channels, hardware)
-    direct_gain_db = None
+    """Maximise the mean of |conj(w) @ H @ v|^2 over `channels` H, (S, M, columns).
+
+    With several chains w is H v / |H v|, so that the power is |H v|^2.
+    """
+    seen, searched, gathered = channels, hardware, 1
+    if hardware.rf_chains > 1:
+        seen, searched = channels.reshape(-1, 1, hardware.columns), hardware.one_antenna
+        gathered = hardware.antennas
+
+    def gain_db(pattern: Patterns, through: Complex) -> float:
+        return decibels(gathered * float(power(pattern.observe(through)).mean()))
+
+    pattern, direct_gain_db = _strongest(seen, searched), None
     if hardware.direct_path:
-        bare = Hardware(hardware.antennas, 1, combiner_states=hardware.combiner_states)
-        direct = channels[:, :, -1:]
-        direct_gain_db = decibels(float(power(_strongest(direct, bare).observe(direct)).mean()))
-    return Beam(pattern, decibels(float(power(pattern.observe(channels)).mean())), direct_gain_db)
+        bare = Hardware(searched.antennas, 1, combiner_states=searched.combiner_states)
+        direct_gain_db = gain_db(_strongest(seen[:, :, -1:], bare), seen[:, :, -1:])
+    combiners = pattern.combiners[0]
+    if hardware.rf_chains > 1:
+        combiners = _unit(pattern.observe(seen).reshape(len(channels), -1))
+    return Beam(combiners, pattern.phase_shifts[0], gain_db(pattern, seen), direct_gain_db)
+
+
+def _unit(vectors: Complex) -> Complex:
+    peaks = np.abs(vectors).max(axis=1, keepdims=True)
+    scaled = np.divide(vectors, peaks, out=np.ones_like(vectors), where=peaks > 0)
+    return np.asarray(scaled / np.linalg.norm(scaled, axis=1, keepdims=True))
 
 
 def beam_cost(hardware: Hardware, channels: int) -> Cost:
     """Return the cost of `beamform`."""
-    entries = hardware.columns**2
-    return Cost.of(20 * entries * (100 + channels), 4 * entries + 4 * channels * hardware.size)
+    entries, rows = (
+        hardware.columns**2,
+        channels * (hardware.antennas if hardware.rf_chains > 1 else 1),
+    )
+    return Cost.of(20 * entries * (100 + rows), 4 * entries + 4 * channels * hardware.size)
 
 
 def _strongest(channels: Complex, hardware: Hardware) -> Patterns:

@@ -11,7 +11,7 @@ from rispilot.core.patterns import Patterns
 
 
 class Controls(NamedTuple):
-    """Unit-modulus combiners, and conjugate shifts by control line with the fixed ones last.
+    """One chain's unit-modulus combiners, and conjugate shifts by line with the fixed ones last.
 
     Attributes:
         combiners: (Q, 2, M).
@@ -37,7 +37,7 @@ def to_controls(patterns: Patterns, fixed: Real, hardware: Hardware, dtype: type
         for states in (hardware.combiner_states, hardware.ris_states)
     )
     return Controls(
-        np.stack([combiners.real, combiners.imag], axis=1, dtype=dtype).copy(),
+        np.concatenate([combiners.real, combiners.imag], axis=1, dtype=dtype).copy(),
         np.stack([shifts.real, shifts.imag], axis=1, dtype=dtype).copy(),
         hardware.lines,
         planes(combiner_states, dtype),
@@ -48,7 +48,9 @@ def to_controls(patterns: Patterns, fixed: Real, hardware: Hardware, dtype: type
 def to_patterns(controls: Controls, hardware: Hardware) -> Patterns:
     """Return the patterns that `controls` stand for, exact in double precision."""
     combiners, lines = controls.combiners, controls.shifts[:, :, : controls.free]
-    return hardware.patterns(combiners[:, 0] + 1j * combiners[:, 1], lines[:, 0] - 1j * lines[:, 1])
+    return hardware.patterns(
+        combiners[:, :1] + 1j * combiners[:, 1:], lines[:, 0] - 1j * lines[:, 1]
+    )
 
 
 def by_lines(matrix: Complex, hardware: Hardware, antennas: int) -> Complex:

@@ -6,7 +6,7 @@ from rispilot.core.compiled.packed import antenna_form, surface_form
 from rispilot.core.compiled.sequential import condition, raise_ratio
 from rispilot.core.designs.controls import pack_lines, to_controls, to_patterns
 from rispilot.core.designs.problem import Problem
-from rispilot.core.estimators.mmse import posterior
+from rispilot.core.estimators.mmse import dense_posterior
 from rispilot.core.patterns import Patterns
 
 # Taking a pilot out of P^2 loses the square of this ratio in precision.
@@ -23,7 +23,9 @@ def exchange_pilots(
     """
     hardware, space = problem.hardware, problem.space(len(start), 0, _RANGE)
     kernel = space.kernel
-    known = posterior(kernel, space.extended(start), space.noise).loadings.reshape(len(start), -1)
+    known = dense_posterior(
+        kernel, space.extended(start), space.noise, hardware.elements
+    ).loadings.reshape(len(start), -1)
     remaining = kernel.dense() - known.T @ known.conj()
     wanted = np.tile(np.arange(kernel.columns) < hardware.elements, hardware.antennas)
     first = pack_lines(remaining, hardware, np.float64)

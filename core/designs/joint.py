@@ -1,5 +1,7 @@
 """The joint design: a good start, then all pilots refined together on the NMSE."""
 
+from functools import partial
+
 import numpy as np
 
 from rispilot.core.arrays import complex_normal, phase
@@ -9,34 +11,50 @@ from rispilot.core.designs.exchange import exchange_pilots
 from rispilot.core.designs.greedy import greedy, greedy_cost
 from rispilot.core.designs.problem import Problem
 from rispilot.core.designs.refine import refine, refine_cost
+from rispilot.core.designs.users import Users
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint
-from rispilot.core.kernels.base import SMALL_SIZE
+from rispilot.core.kernels.base import is_small
 from rispilot.core.patterns import Patterns
 
 _EVALUATIONS, _ROUGH_EVALUATIONS = 40, 5
+# With several chains or users the start is further off and a step dearer, so the search may run
+# longer but is less patient.
+_DEAR_STALLED_DB, _ROUGH = 0.012, 8
 _RELAXED_EVALUATIONS, _HELD_EVALUATIONS = 30, 8
 _PASSES, _RESTARTS = 2, 16
 _TINY, _TINY_STARTS = 128, 24
 _JITTER = 0.1
 
 
-def joint(problem: Problem, pilots: int, rng: np.random.Generator) -> list[Patterns]:
+def joint(users: Users, pilots: int, rng: np.random.Generator) -> list[Patterns]:
     """Return the refined design, and after it any others that might score better."""
-    hardware = problem.hardware
-    small = problem.cascaded.size <= SMALL_SIZE
-    start = greedy(problem, pilots, rng) if small else _along_eigenvectors(problem, pilots, rng)
-    bound = problem.bound_db(pilots)
-    rivals = [start] if small else []
+    hardware, small = users.hardware, users.small
+    if (modes := users.by_modes()) is not None:
+        found = joint(modes, pilots, rng)
+        return [Patterns.at_antennas(each.phase_shifts, hardware.antennas) for each in found]
+    # Exchanging pilots takes one row out at a time, of one user's posterior.
+    one_row = len(users.problems) == hardware.rf_chains == 1
+    filling = partial(greedy, polish=one_row)
+    start = users.as_one(
+        filling if small or hardware.rf_chains > 1 else _along_eigenvectors, pilots, rng
+    )
+    bound = users.bound_db(pilots)
+    rivals = [start] if small and (one_row or hardware.discrete) else []
     if not hardware.discrete:
-        evaluations = _ROUGH_EVALUATIONS if problem.approximate and small else _EVALUATIONS
-        return [refine(problem, start, evaluations, bound_db=bound), *rivals]
-    patterns = refine(problem, start, _RELAXED_EVALUATIONS if small else 2 * _EVALUATIONS)
-    if small:
+        rough = small and all(problem.approximate for problem in users.problems)
+        if one_row:
+            evaluations = _ROUGH_EVALUATIONS if rough else _EVALUATIONS
+            return [refine(users, start, evaluations, bound_db=bound), *rivals]
+        stalled_db = _DEAR_STALLED_DB * (_ROUGH if rough else 1)
+        return [refine(users, start, 2 * _EVALUATIONS, bound_db=bound, stalled_db=stalled_db)]
+    problem, exchanging = users.problems[0], small and one_row
+    patterns = refine(users, start, _RELAXED_EVALUATIONS if exchanging else 2 * _EVALUATIONS)
+    if exchanging:
         patterns = exchange_pilots(problem, patterns, _PASSES, _RESTARTS, rng)
-    if hardware.ris_states is None or (hardware.combiner_states is None and hardware.antennas > 1):
-        patterns = refine(problem, patterns, _HELD_EVALUATIONS, bound_db=bound, hold_states=True)
-    if problem.cascaded.size * pilots <= _TINY:
+    if hardware.ris_states is None or (hardware.combiner_states is None and hardware.combines):
+        patterns = refine(users, patterns, _HELD_EVALUATIONS, bound_db=bound, hold_states=True)
+    if one_row and problem.cascaded.size * pilots <= _TINY:
         # With so few choices a local optimum can be poor, and many starts cost next to nothing.
         starts = (hardware.draw(pilots, rng) for _ in range(_TINY_STARTS))
         rivals += [exchange_pilots(problem, drawn, _PASSES + 1, _RESTARTS, rng) for drawn in starts]
@@ -44,8 +62,10 @@ def joint(problem: Problem, pilots: int, rng: np.random.Generator) -> list[Patte
 
 
 def joint_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
-    """Return the cost of `joint`."""
-    small = hardware.antennas * hardware.elements <= SMALL_SIZE
+    """Return the cost of `joint` for one user."""
+    if hardware.rf_chains > 1:
+        return greedy_cost(hardware, kernel, pilots) + refine_cost(hardware, kernel, pilots)
+    small = is_small(hardware.antennas * hardware.elements)
     return (greedy_cost if small else refine_cost)(hardware, kernel, pilots)
 
 
@@ -61,4 +81,6 @@ def _along_eigenvectors(problem: Problem, pilots: int, rng: np.random.Generator)
         turn = phase(complex_normal(rng, pilots, 1))
         return np.asarray(turn * side + level * complex_normal(rng, *side.shape))
 
-    return problem.hardware.realise(Patterns(shaken(modes.combiners), shaken(modes.phase_shifts)))
+    return problem.hardware.realise(
+        Patterns(shaken(modes.combiners[:, 0])[:, None], shaken(modes.phase_shifts))
+    )

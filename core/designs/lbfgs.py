@@ -10,10 +10,11 @@ import numpy as np
 
 from rispilot.core.arrays import Real
 
-_MEMORY = 8
+_LEAST_MEMORY = 8
 _MOST_HALVINGS = 4
 _SUFFICIENT = 1e-4
 _PATIENCE = 5
+_LONGEST = 6
 
 
 def minimise(
@@ -29,14 +30,17 @@ def minimise(
         cost: gives the value and the gradient; an infinite value rejects the point.
         start: the first point.
         evaluations: the most calls of `cost` after the first.
-        first_step: the length of the first trial step.
+        first_step: the length of the first trial step, and the scale of the longest.
         good_enough: given the value and its fall over the last few steps, whether to stop.
     """
     point, (value, gradient) = start, cost(start)
-    pairs: deque[tuple[Real, Real, float]] = deque(maxlen=_MEMORY)
+    pairs: deque[tuple[Real, Real, float]] = deque(maxlen=max(evaluations // 4, _LEAST_MEMORY))
+    longest = _LONGEST * first_step
     values = deque([np.inf, value], maxlen=_PATIENCE + 1)
     while evaluations > 0 and gradient.any() and not good_enough(value, values[0] - value):
         direction = _direction(gradient, pairs, first_step)
+        # On a plateau the curvature is near zero, and would call for a step far out of range.
+        direction *= min(longest / (float(np.linalg.norm(direction)) or 1.0), 1.0)
         for _ in range(min(_MOST_HALVINGS, evaluations)):
             evaluations -= 1
             trial_value, trial_gradient = cost(point + direction)
@@ -46,8 +50,8 @@ def minimise(
         else:
             if not pairs and first_step < 1e-4:
                 break
+            first_step *= 0.3 if pairs else 0.03
             pairs.clear()
-            first_step *= 0.03
             continue
         change = trial_gradient - gradient
         curvature = float(change @ direction)

@@ -71,7 +71,7 @@ def algorithm_1(
         combiners[pilot], shifts[pilot] = combiner, theta
     if hardware.direct_path:
         shifts = shifts[:, :-1] * shifts[:, -1:].conj()
-    return hardware.patterns(combiners / modulus, shifts)
+    return hardware.patterns(combiners[:, None] / modulus, shifts)
 
 
 def algorithm_1_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:

@@ -8,10 +8,9 @@ import numpy as np
 from rispilot.core.arrays import Complex, Real, complex_normal
 from rispilot.core.designs.bound import bound_db
 from rispilot.core.estimators import Estimator
-from rispilot.core.estimators.drift import drift_basis
-from rispilot.core.estimators.mmse import Posterior
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel
+from rispilot.core.measurement import drift_basis
 from rispilot.core.patterns import Patterns
 
 # A direct path this far above the strongest pilot is as good as unknown, and spares the search
@@ -22,7 +21,7 @@ _POWER_STEPS = 4
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A kernel over all of `hardware`'s columns, and the noise variance of a pilot.
+    """One user's kernel over all of `hardware`'s columns, and the noise variance of a sample.
 
     An `approximate` kernel, such as a learned one, is not worth fitting to the last tenth of a dB.
     """
@@ -46,11 +45,11 @@ class Problem:
 
     @cached_property
     def strongest(self) -> float:
-        """Roughly the largest variance that one pilot's signal can have."""
+        """Roughly the largest variance that one sample's signal can have."""
         row = complex_normal(np.random.default_rng(0), 1, self.cascaded.size)
         for _ in range(_POWER_STEPS):
             row = self.cascaded.apply(row / np.linalg.norm(row))
-        return float(np.linalg.norm(row)) * self.hardware.pilot_energy
+        return float(np.linalg.norm(row)) * self.hardware.pilot_energy / self.hardware.rf_chains
 
     @cached_property
     def _correlated(self) -> bool:
@@ -58,23 +57,20 @@ class Problem:
         if not self.hardware.direct_path or isinstance(self.kernel, JoinedKernel):
             return False
         antennas, columns = self.kernel.antennas, self.kernel.columns
-        last = np.repeat(np.eye(1, columns, columns - 1), antennas, axis=0)
-        cross = self.kernel.cross(Patterns(np.eye(antennas), last))
+        cross = self.kernel.cross(Patterns.at_antennas(np.eye(1, columns, columns - 1), antennas))
         shared = np.linalg.norm(cross.reshape(antennas, antennas, -1)[:, :, :-1]) ** 2
         return bool(shared > 1e-24 * self.direct.trace().real * self.cascaded.power(columns))
 
-    def estimator(self, patterns: Patterns, factored: Posterior | None = None) -> Estimator:
-        """Return the estimators for `patterns`, whose posterior may be `factored` already."""
+    def estimator(self, patterns: Patterns) -> Estimator:
+        """Return the estimators for `patterns`."""
         kernel = self.kernel
-        return Estimator(lambda: kernel, self.hardware, patterns, self.noise_variance, factored)
+        return Estimator(lambda: kernel, self.hardware, patterns, self.noise_variance)
 
     def bound_db(self, pilots: int, energy: float = 0.0) -> float:
         """Return the NMSE that no `pilots` patterns of this hardware, or of `energy`, can pass."""
         energy = np.inf if self._correlated else max(energy, pilots * self.hardware.pilot_energy)
-        total = self.cascaded.power(self.hardware.elements)
-        return bound_db(
-            self.cascaded.eigenvalues(pilots), total, pilots, energy, self.noise_variance
-        )
+        total, rows = self.cascaded.power(self.hardware.elements), pilots * self.hardware.rf_chains
+        return bound_db(self.cascaded.eigenvalues(rows), total, rows, energy, self.noise_variance)
 
     def space(self, pilots: int, single_range: float, double_range: float) -> "SearchSpace":
         """Return the problem scaled for a search.
@@ -152,4 +148,4 @@ class SearchSpace:
 
     def extended(self, patterns: Patterns) -> Patterns:
         """Return `patterns` with the nuisance's coefficients."""
-        return Patterns(patterns.combiners, np.hstack([patterns.phase_shifts, self.fixed]))
+        return patterns.with_shifts(np.hstack([patterns.phase_shifts, self.fixed]))

@@ -8,7 +8,8 @@ import numpy as np
 from rispilot.core.arrays import Complex, Real
 from rispilot.core.cost import Cost
 from rispilot.core.designs.lbfgs import minimise
-from rispilot.core.designs.problem import Problem, SearchSpace
+from rispilot.core.designs.problem import SearchSpace
+from rispilot.core.designs.users import Users
 from rispilot.core.estimators.mmse import posterior_cost
 from rispilot.core.hardware import Hardware, nearest_states
 from rispilot.core.kernels import Footprint
@@ -19,6 +20,8 @@ _NEPERS_PER_DB = math.log(10) / 10
 # The search ends this close to the bound, or once it stalls; near the bound it is less patient.
 _CLOSE_DB, _NEAR_DB, _STALLED_DB = 0.07, 0.27, 0.004
 _FIRST_STEP_RADIANS = 0.05
+# Keeps the noise of two chains invertible when their combiners meet.
+_OWN_NOISE = 1e-4
 _MOST_PRODUCTS = 15 * 10**9
 
 
@@ -61,99 +64,142 @@ def _curve(states: Complex | None) -> Curve:
 
 
 class LogError:
-    """log tr(posterior) / tr(kernel), as a function of one angle per antenna and control line."""
+    """log of the users' mean NMSE, as a function of one angle per combiner entry and control line.
 
-    def __init__(self, space: SearchSpace, start: Patterns, hold_states: bool) -> None:
-        hardware = space.hardware
-        self.space, self.pilots = space, len(start)
-        self.curves = _curve(hardware.combiner_states), _curve(hardware.ris_states)
-        self.held: list[Complex | None] = [
-            values.astype(space.dtype) if hold_states and curve.corners is not None else None
-            for values, curve in zip(hardware.settings(start), self.curves, strict=True)
+    For one user, NMSE = 1 - tr(K A^H G^-1 A K) / tr(K) with G = A K A^H + C. C holds the noise,
+    which a pilot's chains share as their combiners overlap, and any direct path.
+    """
+
+    def __init__(self, users: Users, start: Patterns, hold_states: bool) -> None:
+        self.hardware = hardware = users.hardware
+        self.pilots, self.weights = len(start), users.weights
+        self.spaces = [
+            user.space(len(start), _SINGLE_RANGE, _DOUBLE_RANGE) for user in users.problems
         ]
-        # A combiner's phase has N / M times the curvature of an element's.
-        self.stretch = math.sqrt(hardware.antennas / hardware.lines)
-        combiners, lines = (
-            curve.angles(values)
-            for values, curve in zip(hardware.settings(start), self.curves, strict=True)
+        # One precision for all, since they share the patterns.
+        if any(space.dtype is np.complex128 for space in self.spaces):
+            self.spaces = [user.space(len(start), 0, _DOUBLE_RANGE) for user in users.problems]
+        self.dtype = dtype = self.spaces[0].dtype
+        self.totals = [space.cascaded.power(hardware.elements) for space in self.spaces]
+        self.curves = _curve(hardware.combiner_states), _curve(hardware.ris_states)
+        antennas, lines = hardware.settings(start)
+        self.held: tuple[Complex | None, Complex | None] = (
+            antennas.astype(dtype)
+            if not hardware.combines or (hold_states and hardware.combiner_states is not None)
+            else None,
+            lines.astype(dtype) if hold_states and hardware.ris_states is not None else None,
         )
-        joined = np.concatenate([combiners.ravel() / self.stretch, lines.ravel()])
-        self.start: Real = joined.astype(space.real_dtype)
-        self.total = space.cascaded.power(hardware.elements)
-        self.white = np.eye(self.pilots, dtype=space.dtype) * space.noise
+        # A combiner's phase has N / M times the curvature of an element's.
+        self.stretch = math.sqrt(hardware.antennas * hardware.rf_chains / hardware.lines)
+        self.edge = antennas.size * hardware.combines
+        angles = self.curves[0].angles(antennas.ravel()[: self.edge]) / self.stretch
+        joined = np.concatenate([angles, self.curves[1].angles(lines).ravel()])
+        self.start: Real = joined.astype(self.spaces[0].real_dtype)
+        self.white: Complex = np.eye(self.pilots * hardware.rf_chains, dtype=dtype)
 
     def settings(self, point: Real) -> list[tuple[Complex, Complex]]:
-        """Return the values and slopes of the antennas, and those of the control lines."""
-        edge = self.pilots * self.space.hardware.antennas
-        parts = point[:edge] * self.stretch, point[edge:]
+        """Return the values and slopes of the combiners' entries, and of the control lines."""
+        hardware = self.hardware
+        parts = point[: self.edge] * self.stretch, point[self.edge :]
+        shapes = (self.pilots, hardware.rf_chains, hardware.antennas), (self.pilots, -1)
         return [
-            curve.at(part.reshape(self.pilots, -1)) if held is None else (held, 0 * held)
-            for curve, part, held in zip(self.curves, parts, self.held, strict=True)
+            curve.at(part.reshape(shape)) if held is None else (held, np.zeros((), self.dtype))
+            for curve, part, shape, held in zip(self.curves, parts, shapes, self.held, strict=True)
         ]
 
     def __call__(self, point: Real) -> tuple[float, Real]:
-        space, hardware = self.space, self.space.hardware
+        hardware = self.hardware
         (antennas, antenna_slopes), (lines, line_slopes) = self.settings(point)
         modulus = hardware.antennas**-0.5
         shifts = lines if hardware.groups is None else lines[:, hardware.line_of]
-        patterns, noise = Patterns(antennas * modulus, shifts), self.white
-        if space.nuisance is not None:
-            beside = Patterns(patterns.combiners, space.fixed.astype(space.dtype))
-            rows = beside.rows()
-            noise = noise + space.nuisance.apply(rows) @ rows.conj().T
-        try:
-            variance, gradient, by_noise = space.cascaded.explained(patterns, noise)
-        except np.linalg.LinAlgError:
-            return math.inf, np.zeros_like(point)
-        error = self.total - variance
+        patterns = Patterns(antennas * modulus, shifts)
+        error, by_combiners, by_shifts = 0.0, np.zeros_like(antennas), np.zeros_like(shifts)
+        for space, weight, total in zip(self.spaces, self.weights, self.totals, strict=True):
+            try:
+                variance, gradient = self._explained(space, patterns)
+            except np.linalg.LinAlgError:
+                return math.inf, np.zeros_like(point)
+            share = float(weight / total)
+            error += share * (total - variance)
+            by_combiners = by_combiners + share * gradient.combiners
+            by_shifts = by_shifts + share * gradient.phase_shifts
         if not error > 0:
             return math.inf, np.zeros_like(point)
-        by_combiners = gradient.combiners
-        if space.nuisance is not None:
-            by_combiners = by_combiners + space.nuisance.pull(beside, by_noise @ rows).combiners
         by_antennas = (by_combiners.conj() * antenna_slopes).real * (modulus * self.stretch)
-        by_lines = (hardware.sum_lines(gradient.phase_shifts).conj() * line_slopes).real
-        slope = np.concatenate([by_antennas.ravel(), by_lines.ravel()], dtype=point.dtype)
-        return math.log(error / self.total), slope * (-2 / error)
+        by_lines = (hardware.sum_lines(by_shifts).conj() * line_slopes).real
+        slope = np.concatenate(
+            [by_antennas.ravel()[: self.edge], by_lines.ravel()], dtype=point.dtype
+        )
+        return math.log(error), slope * (-2 / error)
+
+    def _explained(self, space: SearchSpace, patterns: Patterns) -> tuple[float, Patterns]:
+        combiners, noise = patterns.combiners, self.white * space.noise
+        overlapping = patterns.chains > 1 and not patterns.digital
+        if overlapping:
+            overlaps = combiners.conj() @ combiners.transpose(0, 2, 1)
+            self._of_each_pilot(noise)[:] = space.noise * (
+                overlaps + _OWN_NOISE * np.eye(patterns.chains)
+            )
+        if space.nuisance is not None:
+            beside = patterns.with_shifts(space.fixed.astype(space.dtype))
+            rows = beside.rows()
+            noise = noise + space.nuisance.apply(rows) @ rows.conj().T
+        variance, gradient, by_noise = space.cascaded.explained(patterns, noise)
+        by_combiners = gradient.combiners
+        if overlapping:
+            by_combiners = (
+                by_combiners
+                + space.noise * self._of_each_pilot(by_noise).transpose(0, 2, 1) @ combiners
+            )
+        if space.nuisance is not None and self.edge:
+            by_combiners = by_combiners + space.nuisance.pull(beside, by_noise @ rows).combiners
+        return variance, Patterns(by_combiners, gradient.phase_shifts)
+
+    def _of_each_pilot(self, matrix: Complex) -> Complex:
+        """Return a view of the diagonal blocks, (Q, R, R), of a matrix over all the rows."""
+        return np.einsum("qrqs->qrs", matrix.reshape((self.pilots, self.hardware.rf_chains) * 2))  # type: ignore[no-any-return]
 
 
 def refine(
-    problem: Problem,
+    users: Users,
     start: Patterns,
     evaluations: int,
     *,
     bound_db: float = -math.inf,
+    stalled_db: float = _STALLED_DB,
     hold_states: bool = False,
 ) -> Patterns:
-    """Return allowed patterns refined from `start`.
+    """Return allowed patterns refined from `start`, by L-BFGS on `LogError`.
 
     Args:
-        problem: the kernel, hardware and noise.
+        users: their kernels, hardware and noise.
         start: the first patterns.
         evaluations: the most gradients to spend.
         bound_db: the search stops close to it.
+        stalled_db: it also stops once its last few steps gain less than this together.
         hold_states: keep the side that has states as it is. Otherwise that side moves between its
             states and is rounded at the end, so that the result may be worse than `start`.
     """
-    cost = LogError(problem.space(len(start), _SINGLE_RANGE, _DOUBLE_RANGE), start, hold_states)
+    cost, hardware = LogError(users, start, hold_states), users.hardware
 
     def good_enough(value: float, fall: float) -> bool:
         gap = value / _NEPERS_PER_DB - bound_db
-        return gap < _CLOSE_DB or fall / _NEPERS_PER_DB < _STALLED_DB * (1 if gap > _NEAR_DB else 6)
+        least = stalled_db if gap > _NEAR_DB else max(stalled_db, 6 * _STALLED_DB)
+        return gap < _CLOSE_DB or fall / _NEPERS_PER_DB < least
 
-    # With thousands of pilots or a huge kernel a gradient is dear, and the start is good anyway.
-    pilots, kernel = len(start), problem.cascaded
-    products = pilots**2 * (pilots + min(kernel.size, 2048)) + pilots * kernel.nbytes // 48
+    # With thousands of rows or a huge kernel a gradient is dear, and the start is good anyway.
+    rows, kernel = len(start) * hardware.rf_chains, users.problems[0].cascaded
+    products = rows**2 * (rows + min(kernel.size, 2048)) + len(start) * kernel.nbytes // 48
     evaluations = min(evaluations, max(_MOST_PRODUCTS // products, 3))
     first_step = _FIRST_STEP_RADIANS * math.sqrt(len(cost.start))
     best = minimise(cost, cost.start, evaluations, first_step, good_enough)
-    if best is cost.start and (hold_states or not problem.hardware.discrete):
+    if best is cost.start and (hold_states or not hardware.discrete):
         return start
     (antennas, _), (lines, _) = cost.settings(best)
-    return problem.hardware.patterns(antennas, lines)
+    return hardware.patterns(antennas, lines)
 
 
 def refine_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
     """Return the cost of `refine`, which spends fewer gradients as they get dearer."""
-    gradient = posterior_cost(kernel, hardware.size, pilots).seconds
+    gradient = posterior_cost(hardware, kernel, pilots).seconds
     return Cost(min(20 * gradient, 20 + 3 * gradient))

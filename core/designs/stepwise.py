@@ -46,7 +46,7 @@ def strengthen(
         if move_surface:
             combiner = w[0] + 1j * w[1]
             seen = combiner.conj() @ known
-            form = kernel.surface_form(combiner)
+            form = kernel.surface_form(combiner[None])
             form -= seen.T @ seen.conj()
             turn_on(by_lines(form, hardware, 1), v, controls.free, controls.shift_states, turn)
         shifts = (v[0] - 1j * v[1])[spread]
@@ -54,7 +54,7 @@ def strengthen(
             seen = (known.reshape(-1, len(shifts)) @ shifts).reshape(-1, hardware.antennas)
             form = kernel.antenna_form(shifts) - seen.T @ seen.conj()
             turn_on(form, w, hardware.antennas, controls.combiner_states, turn)
-    return Patterns((w[0] + 1j * w[1])[None], shifts[None])
+    return Patterns((w[0] + 1j * w[1])[None, None], shifts[None])
 
 
 def fill_stepwise(

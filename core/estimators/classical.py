@@ -1,7 +1,9 @@
-"""Least squares and orthogonal matching pursuit: estimators that need no kernel."""
+"""Least squares and orthogonal matching pursuit: estimators that need no kernel.
+
+Each solves for the cascaded channel where no direct path reaches, so that none leaks into it.
+"""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -10,124 +12,133 @@ from rispilot.core.angular import AngularGrid, angular_grid
 from rispilot.core.arrays import Complex, Real, energy, power
 from rispilot.core.cost import Cost
 from rispilot.core.hardware import Hardware
-from rispilot.core.patterns import Patterns
+from rispilot.core.measurement import RANK_TOLERANCE, Measurement
 
-_RANK_TOLERANCE = 1e-7
 _FINE_GRID_SIZE = 1024
 _SPARSE = 0.4
 
-
-class DirectSplit:
-    """Sets an unknown direct path aside: its pilots' subspace, and all that is free of it."""
-
-    def __init__(self, combiners: Complex) -> None:
-        left, singular, right = np.linalg.svd(combiners.conj(), full_matrices=False)
-        kept = singular > _RANK_TOLERANCE * singular[0]
-        self.basis = left[:, kept]
-        self._inverse = (right[kept].conj().T / singular[kept]) @ self.basis.conj().T
-
-    def without(self, columns: Complex) -> Complex:
-        """Return `columns`, (Q, k), less all that a direct path could explain."""
-        return np.asarray(columns - self.basis @ (self.basis.conj().T @ columns))
-
-    def solve(self, received: Complex) -> Complex:
-        """Return the direct paths, (F, M), that best explain `received`, (F, Q)."""
-        return np.asarray(received @ self._inverse.T)
-
-
+# From samples, (k, n), to channels, (k, M, columns).
 Solver = Callable[[Complex], Complex]
 
 
-def least_squares(patterns: Patterns, hardware: Hardware) -> Solver:
-    """Return the pseudo-inverse, as a map from pilots (F, Q) to channels (F, M, columns)."""
+def least_squares(measurement: Measurement) -> Solver:
+    """Return the pseudo-inverse, h = A^+ y."""
+    hardware, cascaded = measurement.hardware, measurement.cascaded
+    if cascaded.digital:
+        # Each antenna is a problem of its own, with the same rows.
+        single = least_squares(measurement.of_one_antenna())
 
-    def prepare(rows: Complex, scale: float) -> Solver:
-        left, singular, right = np.linalg.svd(rows, full_matrices=False)
-        kept = singular > _RANK_TOLERANCE * scale
-        gain = (left[:, kept] / singular[kept]).conj() @ right[kept].conj()
-        return lambda received: received @ gain
+        def each_antenna(samples: Complex) -> Complex:
+            by_antenna = samples.reshape(len(samples), -1, hardware.antennas).transpose(0, 2, 1)
+            return single(by_antenna.reshape(-1, len(cascaded))).reshape(
+                len(samples), hardware.antennas, -1
+            )
 
-    return _beside_direct(patterns, hardware, prepare)
+        return each_antenna
+    rows = measurement.without_direct(cascaded.rows().T).T
+    left, singular, right = np.linalg.svd(rows, full_matrices=False)
+    kept = singular > _faintest(measurement)
+    gain = (left[:, kept] / singular[kept]).conj() @ right[kept].conj()
+    return _beside_direct(measurement, lambda samples: samples @ gain)
 
 
-def matching_pursuit(patterns: Patterns, hardware: Hardware, noise_variance: float) -> Solver:
+def matching_pursuit(measurement: Measurement, noise_variance: float) -> Solver:
     """Return OMP over an oversampled angular dictionary, stopping at the noise level."""
-    factor = _oversampling(hardware.antennas * hardware.elements)
+    hardware, cascaded = measurement.hardware, measurement.cascaded
+    factor = _oversampling(hardware)
     grid = angular_grid(hardware.grid, (factor,) * 3)
+    # |A d|^2 for each atom d is a sum over pilots of the antennas' part times the surface's.
+    antennas = angular_grid((hardware.antennas, 1, 1), (factor, 1, 1)).analyse(cascaded.combiners)
+    surface = angular_grid((1, *hardware.grid[1:]), (1, factor, factor)).analyse(
+        cascaded.phase_shifts.conj()
+    )
+    seen = np.tensordot(power(antennas).sum(axis=1)[..., 0, 0], power(surface)[:, 0], (0, 0))
+    for direction in measurement.direct_basis.T:
+        seen -= power(grid.analyse(cascaded.mix(direction[None].conj())[0].conj()))
+    # Atoms that the pilots barely see would be picked for noise, and then blown up.
+    weights = 1 / np.maximum(seen, max(0.1 * float(seen.mean()), _faintest(measurement) ** 2))
+    floor = int(measurement.live.sum()) * noise_variance
+    return _beside_direct(
+        measurement,
+        lambda samples: np.array([_pursue(measurement, grid, weights, floor, y) for y in samples]),
+    )
 
-    def prepare(rows: Complex, scale: float) -> Solver:
-        seen = sum(power(grid.analyse(row.conj())) for row in rows)
-        # Atoms that the pilots barely see would be picked for noise, and then blown up.
-        weights = 1 / np.maximum(
-            seen, max(0.1 * float(np.mean(seen)), (_RANK_TOLERANCE * scale) ** 2)
-        )
-        pursue = partial(_pursue, rows, grid, weights, noise_variance)
-        return lambda received: np.array([pursue(frame) for frame in received])
 
-    return _beside_direct(patterns, hardware, prepare)
-
-
-def least_squares_cost(size: int, rows: int) -> Cost:
-    """Return the cost of preparing `least_squares`, for a channel of `size` entries."""
+def least_squares_cost(hardware: Hardware, pilots: int) -> Cost:
+    """Return the cost of preparing `least_squares`."""
+    rows, size = (
+        (pilots, hardware.columns)
+        if hardware.digital
+        else (pilots * hardware.rf_chains, hardware.size)
+    )
     return Cost.of(8 * rows * size * min(rows, size), 5 * rows * size)
 
 
-def matching_pursuit_cost(size: int, rows: int, frames: int) -> Cost:
-    """Return the cost of `matching_pursuit` on `frames` frames."""
-    atoms = size * _oversampling(size) ** 3
-    steps = frames * min(rows, size)
-    return Cost.of(steps * (40 * atoms + 4 * rows * size + 3e5))
+def matching_pursuit_cost(hardware: Hardware, pilots: int, snapshots: int) -> Cost:
+    """Return the cost of `matching_pursuit`, if it takes every atom that it may."""
+    rows, size = pilots * hardware.rf_chains, hardware.size
+    atoms, steps = size * _oversampling(hardware) ** 3, min(rows, size)
+    each = 40 * atoms + 4 * pilots * size + 2 * rows * steps + 3e5
+    return Cost.of(
+        snapshots * steps * each, steps * (rows + steps) + pilots * atoms // hardware.antennas
+    )
 
 
-def _oversampling(size: int) -> int:
-    return 4 if size <= _FINE_GRID_SIZE else 2
+def _oversampling(hardware: Hardware) -> int:
+    return 4 if hardware.antennas * hardware.elements <= _FINE_GRID_SIZE else 2
 
 
-def _beside_direct(
-    patterns: Patterns, hardware: Hardware, prepare: Callable[[Complex, float], Solver]
-) -> Solver:
-    """Solve for the cascaded channel where no direct path reaches, so that none leaks into it."""
-    rows = patterns.rows()
-    split = DirectSplit(patterns.combiners) if hardware.direct_path else None
-    scale = max(patterns.energy() / len(rows), 1e-200) ** 0.5
-    cascaded = prepare(rows if split is None else split.without(rows), scale)
+def _faintest(measurement: Measurement) -> float:
+    """Return the singular value below which the rows see only rounding."""
+    return float(
+        RANK_TOLERANCE * max(measurement.cascaded.energy() / len(measurement.live), 1e-200) ** 0.5
+    )
 
-    def solve(received: Complex) -> Complex:
-        flat = cascaded(received if split is None else split.without(received.T).T)
-        channels = flat.reshape(len(received), hardware.antennas, -1)
-        if split is None:
+
+def _beside_direct(measurement: Measurement, cascaded: Callable[[Complex], Complex]) -> Solver:
+    def solve(samples: Complex) -> Complex:
+        flat = cascaded(measurement.without_direct(samples))
+        channels = flat.reshape(len(samples), measurement.hardware.antennas, -1)
+        if not measurement.hardware.direct_path:
             return channels
-        return np.dstack([channels, split.solve(received - flat @ rows.T)])
+        return np.dstack(
+            [channels, measurement.direct_paths(samples - measurement.cascaded.apply(flat))]
+        )
 
     return solve
 
 
 def _pursue(
-    rows: Complex, grid: AngularGrid, weights: Real, noise_variance: float, received: Complex
+    measurement: Measurement, grid: AngularGrid, weights: Real, floor: float, samples: Complex
 ) -> Complex:
-    pilots = len(rows)
-    most = min(pilots, grid.size)
-    basis, upper = np.zeros((most, pilots), complex), np.zeros((most, most), complex)
-    atoms: list[Complex] = []
-    residual = received
-    while len(atoms) < most and energy(residual) > pilots * noise_variance:
+    patterns, rows = measurement.cascaded, int(measurement.live.sum())
+    combiners, shifts = patterns.combiners, patterns.phase_shifts
+    most = min(rows, grid.size)
+    basis, upper = np.zeros((most, len(samples)), complex), np.zeros((most, most), complex)
+    atoms: list[int] = []
+    residual = samples
+    while len(atoms) < most and energy(residual) > floor:
         count = len(atoms)
-        scores = power(grid.analyse((residual.conj() @ rows).conj())) * weights
-        atom = grid.atom(int(scores.argmax()))
-        column = rows @ atom
+        at_antennas = (residual.reshape(len(shifts), 1, -1) @ combiners)[:, 0]
+        matched = (at_antennas.T.conj() @ shifts).conj().ravel()
+        atom = int((power(grid.analyse(matched)) * weights).argmax())
+        seen = patterns.observe(grid.atom(atom).reshape(combiners.shape[2], -1))
+        column = measurement.without_direct(seen.reshape(1, -1))[0]
         upper[:count, count] = (basis[:count] @ column.conj()).conj()
         fresh = column - upper[:count, count] @ basis[:count]
-        if not energy(fresh) > 1e-10 * energy(column):
+        if not energy(fresh) > 1e-10 * energy(seen):
             break
         upper[count, count] = energy(fresh) ** 0.5
         basis[count] = fresh / upper[count, count]
         residual = residual - basis[count] * np.vdot(basis[count], residual)
         atoms.append(atom)
     count = len(atoms)
-    if count > _SPARSE * pilots:
+    if count > _SPARSE * rows:
         # The channel is not sparse enough for so few pilots, and later atoms only fit its rest.
-        count = min(count, max(pilots**2 // grid.size, 1))
-    if not count:
-        return np.zeros(grid.size, complex)
-    gains = solve_triangular(upper[:count, :count], basis[:count].conj() @ received)
-    return np.asarray(gains @ np.array(atoms[:count]))
+        count = min(count, max(rows**2 // grid.size, 1))
+    channel = np.zeros(grid.size, complex)
+    if count:
+        gains = solve_triangular(upper[:count, :count], basis[:count].conj() @ samples)
+        for gain, atom in zip(gains, atoms, strict=False):
+            channel += gain * grid.atom(atom)
+    return channel

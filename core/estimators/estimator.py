@@ -1,7 +1,8 @@
-"""Estimate channels from received pilots, keeping the factorisations that the next frame needs."""
+"""Estimate channels from an observation, keeping the factorisations that the next one needs."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from functools import cached_property
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -14,27 +15,29 @@ from rispilot.core.estimators.classical import (
     matching_pursuit,
     matching_pursuit_cost,
 )
-from rispilot.core.estimators.drift import remove_drift, turned_back
+from rispilot.core.estimators.drift import expected_nmse_db, remove_drift
 from rispilot.core.estimators.fit import FitTest, Misfit, Mistake, strays
-from rispilot.core.estimators.mmse import Posterior, posterior, posterior_cost
-from rispilot.core.estimators.received import Received
+from rispilot.core.estimators.mmse import DensePosterior, Posterior, posterior, posterior_cost
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint, Kernel
+from rispilot.core.measurement import Measurement
+from rispilot.core.observation import Observation
 from rispilot.core.patterns import Patterns
 
 EstimatorName = Literal["mmse", "ls", "omp"]
-_Kept = TypeVar("_Kept")
+# A wrong order can leave the fit near 1, but fewer snapshots seldom show it in another way.
+_SNAPSHOTS_TO_COMPARE = 8
 
 
 class Estimate(NamedTuple):
-    """Channels, (F, M, columns), with the MMSE model's account of them.
+    """The channel of each snapshot, with the MMSE model's account of them.
 
     Attributes:
-        channels: the estimates.
+        channels: (F S, M, columns).
         error: the expected squared error of one.
         nmse_db: that, over the kernel's power.
         fit: the mean squared innovation of the samples sent; near 1 when the model holds.
-        drift: (F, 3), the terms of each frame's phase drift.
+        drift: (F S, 3), the terms of each one's phase drift.
     """
 
     channels: Complex
@@ -42,6 +45,16 @@ class Estimate(NamedTuple):
     nmse_db: float
     fit: float
     drift: Real
+
+
+class _Prepared:
+    """What has been factored for one measurement."""
+
+    def __init__(self, measurement: Measurement) -> None:
+        self.measurement, self.live = measurement, int(measurement.live.sum())
+        self.posterior: Posterior | None = None
+        self.test: FitTest | None = None
+        self.solvers: dict[EstimatorName, Solver] = {}
 
 
 class Estimator:
@@ -53,142 +66,151 @@ class Estimator:
         hardware: Hardware,
         patterns: Patterns,
         noise_variance: float,
-        whole: Posterior | None = None,
     ) -> None:
         self.kernel, self.hardware, self.patterns = kernel, hardware, patterns
-        self.noise_variance, self._whole = noise_variance, whole
-        self._models: dict[bytes, Posterior] = {}
-        self._solvers: dict[bytes, Solver] = {}
-        self._tests: dict[bytes, FitTest] = {}
+        self.noise_variance = noise_variance
+        self._whole = _Prepared(Measurement(hardware, patterns))
+        # A caller repeats its subset of pilots and its symbols, or never does, so one is kept.
+        self._variant: tuple[bytes, _Prepared] = b"", self._whole
+
+    @property
+    def measurement(self) -> Measurement:
+        """That of all the pilots."""
+        return self._whole.measurement
 
     @property
     def whole(self) -> Posterior:
         """The posterior given all the pilots."""
-        if self._whole is None:
-            self._whole = posterior(self.kernel(), self.patterns, self.noise_variance)
-        return self._whole
+        return self._posterior(self._whole)
 
     @property
     def factored(self) -> bool:
         """Whether `whole` has been computed."""
-        return self._whole is not None
+        return self._whole.posterior is not None
+
+    @cached_property
+    def nmse_db(self) -> float:
+        """The NMSE to expect of whole frames."""
+        return expected_nmse_db(self.whole, self.measurement.drift)
+
+    def plain_gain(self, dtype: np.dtype) -> Complex | None:
+        """Return G, (Q R, D), if the flattened estimate is just received.ravel() @ G.
+
+        A direct path calls for double precision, drift is not linear, and modes are cheaper apart.
+        """
+        whole, patterns = self.whole, self.patterns
+        if (
+            self.hardware.direct_path
+            or self.hardware.phase_drift
+            or not isinstance(whole, DensePosterior)
+        ):
+            return None
+        if patterns.chains == 1:
+            return whole.gain.astype(dtype)
+        each_sample = np.eye(len(whole.gain)).reshape(-1, len(patterns), patterns.chains)
+        return np.asarray(self.measurement.samples(each_sample) @ whole.gain, dtype)
 
     def with_noise(self, noise_variance: float) -> "Estimator":
         """Return the estimator for another noise variance."""
         return Estimator(self.kernel, self.hardware, self.patterns, noise_variance)
 
-    def mmse(self, received: Received) -> Estimate:
+    def mmse(self, observed: Observation) -> Estimate:
         """Return the posterior means; with drift they are those of mid-frame."""
-        values, count = received.demodulated(), len(received.values)
-        parts = []
-        drift, error, surprise = np.zeros((count, 3)), 0.0, 0.0
-        for frames, amplitudes in received.by_amplitudes():
-            model, pilots, added = self._model(received.indices, amplitudes), values[frames], 0.0
-            if self.hardware.phase_drift:
-                basis = received.drift_basis(len(self.patterns))
-                pilots, drift[frames], added = remove_drift(model, pilots, basis)
-            parts.append((frames, model.estimate(pilots)))
-            error += (model.error + added) * len(pilots) / count
-            surprise += model.surprise(pilots)
-        fit = surprise / received.sent if received.sent else 1.0
+        values, parts = observed.demodulated(), []
+        drift, error, surprise, live = np.zeros((len(values), 3)), 0.0, 0.0, 0
+        for chosen, amplitudes in observed.by_amplitudes():
+            prepared = self._prepared(observed.indices, amplitudes)
+            measurement, model = prepared.measurement, self._posterior(prepared)
+            samples = measurement.samples(values[chosen])
+            samples, drift[chosen], added = remove_drift(model, samples, measurement.drift)
+            parts.append((chosen, model.estimate(samples)))
+            error += (model.error + added) * len(samples) / len(values)
+            surprise, live = surprise + model.surprise(samples), live + prepared.live * len(samples)
+        fit = surprise / live if live else 1.0
         return Estimate(_gathered(parts), error, decibels(error / model.prior), fit, drift)
 
     def misfit(
-        self, received: Received, estimate: Estimate, mistakes: Sequence[Mistake]
+        self, observed: Observation, estimate: Estimate, mistakes: Sequence[Mistake]
     ) -> Misfit | None:
-        """Return whether the model fails to explain `received`, and if one of `mistakes` would."""
-        rows, pilots = received.values.shape
-        # A wrong order can leave the fit near 1, but a few rows seldom show it otherwise.
-        if not received.sent or not (
-            strays(estimate.fit, rows, pilots) or (mistakes and rows >= 8)
-        ):
+        """Return whether the model fails to explain `observed`, and if one of `mistakes` would."""
+        snapshots = len(estimate.channels)
+        compare = mistakes and snapshots >= _SNAPSHOTS_TO_COMPARE
+        if not (compare or strays(estimate.fit, snapshots, observed.values.size // snapshots)):
             return None
-        values = received.demodulated()
-        if self.hardware.phase_drift:
-            values = turned_back(values, estimate.drift, received.drift_basis(len(self.patterns)))
-        frames, amplitudes = max(received.by_amplitudes(), key=lambda kind: len(values[kind[0]]))
+        values = observed.demodulated()
+        chosen, amplitudes = max(observed.by_amplitudes(), key=lambda kind: len(values[kind[0]]))
+        prepared = self._prepared(observed.indices, amplitudes)
+        measurement = prepared.measurement
+        if prepared.test is None:
+            prepared.test = FitTest(self.kernel(), measurement, self.noise_variance, mistakes)
+        samples = measurement.steadied(measurement.samples(values[chosen]), estimate.drift[chosen])
+        return prepared.test.judge(samples, estimate.fit)
 
-        def prepare() -> FitTest:
-            used = self._used(received.indices, amplitudes)
-            return FitTest(self.kernel(), self.hardware, used, self.noise_variance, mistakes)
-
-        test = _latest(self._tests, _key(received.indices, amplitudes), prepare)
-        return test.judge(values[frames], estimate.fit)
-
-    def classical(self, received: Received, name: EstimatorName) -> Complex:
+    def classical(self, observed: Observation, name: EstimatorName) -> Complex:
         """Return the `ls` or `omp` channels. Only finding a drift draws on the kernel."""
-        values = received.demodulated()
-        parts = []
-        for frames, amplitudes in received.by_amplitudes():
-            pilots = values[frames]
-            if self.hardware.phase_drift:
-                basis = received.drift_basis(len(self.patterns))
-                pilots = remove_drift(self._model(received.indices, amplitudes), pilots, basis)[0]
-            parts.append((frames, self._solver(name, received.indices, amplitudes)(pilots)))
+        values, parts = observed.demodulated(), []
+        for chosen, amplitudes in observed.by_amplitudes():
+            prepared = self._prepared(observed.indices, amplitudes)
+            measurement, solvers = prepared.measurement, prepared.solvers
+            samples = measurement.samples(values[chosen])
+            if measurement.drift is not None:
+                samples = remove_drift(
+                    self._posterior(prepared), samples, measurement.drift
+                ).samples
+            if name not in solvers:
+                solvers[name] = (
+                    least_squares(measurement)
+                    if name == "ls"
+                    else matching_pursuit(measurement, self.noise_variance)
+                )
+            parts.append((chosen, solvers[name](samples)))
         return _gathered(parts)
 
-    def _model(self, indices: Integers | None, amplitudes: Real | None) -> Posterior:
+    def _prepared(self, indices: Integers | None, amplitudes: Real | None) -> _Prepared:
         if indices is None and amplitudes is None:
-            return self.whole
+            return self._whole
+        parts = [b"" if part is None else part.tobytes() for part in (indices, amplitudes)]
+        key, (known, prepared) = b"%d:" % len(parts[0]) + b"".join(parts), self._variant
+        if key != known:
+            prepared = _Prepared(Measurement(self.hardware, self.patterns, indices, amplitudes))
+            whole = self._whole.posterior
+            if amplitudes is None and indices is not None and isinstance(whole, DensePosterior):
+                prepared.posterior = whole.select(self.measurement.rows_of(indices))
+            self._variant = key, prepared
+        return prepared
 
-        def factor() -> Posterior:
-            if amplitudes is None and indices is not None and self.factored:
-                return self.whole.select(indices)
-            return posterior(self.kernel(), self._used(indices, amplitudes), self.noise_variance)
-
-        return _latest(self._models, _key(indices, amplitudes), factor)
-
-    def _solver(
-        self, name: EstimatorName, indices: Integers | None, amplitudes: Real | None
-    ) -> Solver:
-        def prepare() -> Solver:
-            if name == "ls":
-                return least_squares(self._used(indices, amplitudes), self.hardware)
-            used = self._used(indices, amplitudes)
-            return matching_pursuit(used, self.hardware, self.noise_variance)
-
-        return _latest(self._solvers, name.encode() + _key(indices, amplitudes), prepare)
-
-    def _used(self, indices: Integers | None, amplitudes: Real | None) -> Patterns:
-        used = self.patterns if indices is None else self.patterns.select(indices)
-        return used if amplitudes is None else used.modulated(amplitudes)
+    def _posterior(self, prepared: _Prepared) -> Posterior:
+        if prepared.posterior is None:
+            rows, elements = prepared.measurement.rows, self.hardware.elements
+            prepared.posterior = posterior(self.kernel(), rows, self.noise_variance, elements)
+        return prepared.posterior
 
 
 def estimate_cost(
-    hardware: Hardware, kernel: Footprint, received: Received, name: EstimatorName = "mmse"
+    hardware: Hardware, kernel: Footprint, observed: Observation, name: EstimatorName = "mmse"
 ) -> Cost:
     """Return the cost of an estimate, with a factorisation for each set of the symbols' moduli."""
-    (frames, rows), size = received.values.shape, hardware.size
-    factoring = posterior_cost(kernel, size, rows) + Cost(3e-4)
-    if name != "mmse":
-        factoring += least_squares_cost(size, rows)
+    (snapshots, pilots, chains), size = observed.snapshots.shape, hardware.size
+    factoring, rows = Cost(3e-4), pilots * chains
+    if name == "mmse" or hardware.phase_drift:
+        factoring += posterior_cost(hardware, kernel, pilots)
+    if name == "ls":
+        factoring += least_squares_cost(hardware, pilots)
     turns = 25 if hardware.phase_drift else 1
-    cost = Cost.of(frames * rows * (size + turns * rows), frames * (2 * size + 12 * rows))
+    apart = hardware.antennas if hardware.digital and kernel.separable else 1
+    cost = Cost.of(
+        snapshots * rows * (size + turns * rows) / apart, snapshots * (2 * size + 12 * rows)
+    )
     if name == "omp":
-        cost += matching_pursuit_cost(size, rows, frames)
-    return cost + factoring.repeated(received.amplitude_kinds())
+        cost += matching_pursuit_cost(hardware, pilots, snapshots)
+    return cost + factoring.repeated(observed.amplitude_kinds())
 
 
 def _gathered(parts: list[tuple[Integers | slice, Complex]]) -> Complex:
-    """Put each group's channels back among the frames."""
+    """Put each group's channels back among the snapshots."""
     if len(parts) == 1:
         return parts[0][1]
     channels = np.empty((sum(len(part) for _, part in parts), *parts[0][1].shape[1:]), complex)
-    for frames, part in parts:
-        channels[frames] = part
+    for chosen, part in parts:
+        channels[chosen] = part
     return channels
-
-
-def _key(indices: Integers | None, amplitudes: Real | None) -> bytes:
-    parts = [b"" if part is None else part.tobytes() for part in (indices, amplitudes)]
-    return b"%d:" % len(parts[0]) + b"".join(parts)
-
-
-def _latest(kept: dict[bytes, _Kept], key: bytes, make: Callable[[], _Kept]) -> _Kept:
-    """Remember one variant: a caller repeats its pilot subset and symbols, or never does."""
-    value = kept.get(key)
-    if value is None:
-        value = make()
-        kept.clear()
-        kept[key] = value
-    return value

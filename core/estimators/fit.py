@@ -11,16 +11,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rispilot.core.arrays import Complex, Integers, power
-from rispilot.core.estimators.classical import DirectSplit
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Kernel
+from rispilot.core.measurement import Measurement
 from rispilot.core.patterns import Patterns
 
 # The ways in which a valid kernel is commonly not the intended one.
 Mistake = Literal["conjugated", "column-major", "elements by column", "both by column"]
 
 # A sample this large settles the question, and bounds the cost of asking it.
-_MOST_PILOTS, _MOST_ROWS = 64, 256
+_MOST_PILOTS, _MOST_CHAINS, _MOST_ROWS = 64, 8, 256
 # Chance gives a likelihood ratio this high at most once in as many requests.
 _ODDS = 1000.0
 
@@ -44,34 +44,37 @@ class FitTest:
     def __init__(
         self,
         kernel: Kernel,
-        hardware: Hardware,
-        patterns: Patterns,
+        measurement: Measurement,
         noise_variance: float,
         mistakes: Collection[Mistake],
     ) -> None:
-        self._pilots = _spread(len(patterns), _MOST_PILOTS)
-        patterns = patterns.select(self._pilots)
-        # The pilots' directions that no direct path reaches.
-        basis = np.eye(len(patterns), dtype=complex)
+        hardware, self._chains = measurement.hardware, measurement.rows.chains
+        chains = min(self._chains, _MOST_CHAINS)
+        self._chosen = _spread(len(measurement.rows), _MOST_PILOTS // chains), slice(chains)
+        narrow = measurement.narrowed(self._chosen[0], chains)
+        patterns, reached = narrow.cascaded, narrow.direct_basis
         if hardware.direct_path:
             kernel = kernel.restrict(slice(hardware.elements))
-            reached = DirectSplit(patterns.combiners).basis
-            basis = np.linalg.qr(reached, mode="complete")[0][:, reached.shape[1] :]
+        # The samples' directions that no direct path reaches.
+        basis = np.linalg.qr(reached, mode="complete")[0][:, reached.shape[1] :]
+        to_narrow = narrow.samples(np.eye(len(basis)).reshape(len(basis), -1, chains))
         self._hypotheses: list[Mistake | None] = [None, *mistakes]
         grams = np.array([_gram(kernel, hardware, patterns, each) for each in self._hypotheses])
         values, vectors = np.linalg.eigh(basis.conj().T @ grams @ basis)
         variances = values.clip(0) + noise_variance
-        self._whiteners = (basis @ vectors).conj() / np.sqrt(variances)[:, None, :]
+        self._whiteners = to_narrow @ (basis @ vectors).conj() / np.sqrt(variances)[:, None, :]
         self._log_determinants = np.log(variances).sum(axis=1)
 
     def judge(self, values: Complex, fit: float) -> Misfit | None:
-        """Return what is wrong with received `values`, (F, Q), that have this `fit`, if anything.
+        """Return what is wrong with the samples `values`, (F, n), of this `fit`, if anything.
 
         A row y of q pilots has the log-likelihood -log det C - q log(y^H C^-1 y), whatever its
         scale. A mistake is named when the mean log ratio over the rows, times their independent
         number, passes `_ODDS`. By Jensen's inequality correlation cannot inflate that mean.
         """
-        white = values[_spread(len(values), _MOST_ROWS)][:, self._pilots] @ self._whiteners
+        some = values[_spread(len(values), _MOST_ROWS)]
+        some = some.reshape(len(some), -1, self._chains)[:, *self._chosen]
+        white = some.reshape(len(some), -1) @ self._whiteners
         energies = power(white).sum(axis=2)
         if not energies[0].all():
             white, energies = white[:, energies[0] > 0], energies[:, energies[0] > 0]
@@ -115,7 +118,7 @@ def _gram(
         return _gram(kernel, hardware, mirrored, None).conj()
     if mistake in ("elements by column", "both by column"):
         grids = patterns.phase_shifts.reshape(-1, *hardware.grid[1:])
-        patterns = Patterns(patterns.combiners, grids.swapaxes(1, 2).reshape(len(grids), -1))
+        patterns = patterns.with_shifts(grids.swapaxes(1, 2).reshape(len(grids), -1))
     rows = patterns.rows()
     if mistake not in ("column-major", "both by column"):
         return np.asarray(kernel.cross(patterns) @ rows.conj().T)

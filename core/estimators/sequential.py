@@ -1,74 +1,104 @@
 """Update a frame's estimate as each pilot arrives, in any order."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from rispilot.core.arrays import Complex, Integers, decibels, energy
-from rispilot.core.estimators.drift import drift_basis, remove_drift
-from rispilot.core.estimators.mmse import Posterior
+from rispilot.core.arrays import Complex, Integers, Real, decibels, energy
+from rispilot.core.estimators.drift import remove_drift
+from rispilot.core.estimators.estimator import Estimator
+from rispilot.core.estimators.mmse import DensePosterior
+from rispilot.core.observation import Observation
 
 
 class SequentialEstimator:
-    """Gram-Schmidt on the rows of a posterior's mixing matrix, one row for each pilot."""
+    """One frame so far: `indices`, (q,), and their demodulated `values`, (q, R)."""
 
-    def __init__(self, whole: Posterior, drift: bool) -> None:
-        pilots = len(whole.mixing)
-        self._whole = whole
-        self._whole_loadings = whole.loadings.reshape(pilots, -1)
-        self._drift = drift_basis(pilots) if drift else None
-        self._basis, self._mixing, self._whitener = np.zeros((3, pilots, pilots), complex)
-        self._loadings = np.zeros(whole.loadings.shape, complex)
-        self._values = np.zeros(pilots, complex)
-        # A row depends only on the order so far, so frames that keep their order reuse it.
-        self._order = np.full(pilots, -1)
-        self._explained = np.zeros(pilots)
-        self._channel = np.zeros(whole.loadings.shape[1:], complex)
+    def __init__(self, estimator: Estimator) -> None:
+        self._estimator, whole = estimator, estimator.whole
+        # A posterior in modes is cheap enough to factor anew, and too large to hold row by row.
+        self._rows = _GrowingPosterior(whole) if isinstance(whole, DensePosterior) else None
+        self._indices = np.zeros(len(estimator.patterns), np.int64)
+        self._values = np.zeros(estimator.patterns.combiners.shape[:2], complex)
         self.count = 0
 
     @property
-    def indices(self) -> Integers:
-        """The pilots of this frame so far."""
-        return self._order[: self.count]
-
-    @property
     def values(self) -> Complex:
-        """What was received for them."""
+        """What has been received."""
         return self._values[: self.count]
 
     def restart(self) -> None:
         """Begin the next frame."""
-        self.count, self._channel = 0, np.zeros_like(self._channel)
+        self.count = 0
+        if self._rows is not None:
+            self._rows.restart()
 
     def add(self, indices: Integers, values: Complex) -> None:
-        """Take in pilots that this frame does not have yet."""
-        for index, value in zip(indices, values, strict=True):
-            row = self.count
-            if self._order[row] != index:
-                self._extend(row, index)
-            self._values[row], self.count = value, row + 1
-            innovation = self._whitener[row, : row + 1] @ self._values[: row + 1]
-            self._channel = self._channel + innovation * self._loadings[row]
+        """Take in pilots that this frame does not have yet, with their `values`, (q, R)."""
+        place = slice(self.count, self.count + len(indices))
+        self._indices[place], self._values[place], self.count = indices, values, place.stop
+        if self._rows is not None and len(indices):
+            measurement = self._estimator.measurement
+            self._rows.add(
+                measurement.rows_of(indices), measurement.samples(values[None], indices)[0]
+            )
 
     def estimate(self) -> tuple[Complex, float]:
         """Return the channel, (M, columns), and its expected NMSE in dB."""
-        whole, count = self._whole, self.count
+        estimator, hardware = self._estimator, self._estimator.hardware
+        if not self.count:
+            return np.zeros((hardware.antennas, hardware.columns), complex), 0.0
+        if self._rows is not None:
+            return self._rows.estimate(estimator.measurement.drift)
+        so_far = Observation.of_frames(
+            estimator.patterns, self.values[None], self._indices[: self.count]
+        )
+        estimate = estimator.mmse(so_far)
+        return estimate.channels[0], estimate.nmse_db
+
+
+class _GrowingPosterior:
+    """Gram-Schmidt on the rows of a posterior's mixing matrix, one row for each sample."""
+
+    def __init__(self, whole: DensePosterior) -> None:
+        rows = len(whole.mixing)
+        self._whole, self._whole_loadings = whole, whole.loadings.reshape(rows, -1)
+        self._basis, self._mixing, self._whitener = np.zeros((3, rows, rows), complex)
+        self._loadings = np.zeros(whole.loadings.shape, complex)
+        self._samples = np.zeros(rows, complex)
+        # A row depends only on the order so far, so frames that keep their order reuse it.
+        self._order = np.full(rows, -1)
+        self._explained = np.zeros(rows)
+        self.restart()
+
+    def restart(self) -> None:
+        self._count, self._channel = 0, np.zeros(self._loadings.shape[1:], complex)
+
+    def add(self, rows: Integers, samples: Complex) -> None:
+        for index, sample in zip(rows, samples, strict=True):
+            row = self._count
+            if self._order[row] != index:
+                self._extend(row, index)
+            self._samples[row], self._count = sample, row + 1
+            innovation = self._whitener[row, : row + 1] @ self._samples[: row + 1]
+            self._channel = self._channel + innovation * self._loadings[row]
+
+    def estimate(self, drift: Real | None) -> tuple[Complex, float]:
+        whole, count = self._whole, self._count
         error = whole.error
         if count < len(self._order):
             error = max(whole.prior - float(self._explained[:count].sum()), error)
-        if self._drift is None or not count:
+        if drift is None:
             return self._channel, decibels(error / whole.prior)
         square = np.s_[:count, :count]
-        model = Posterior(
-            self._mixing[square],
-            self._whitener[square],
-            self._loadings[:count],
-            whole.elements,
-            error,
-            whole.prior,
-            0.0,
-            whole.noise_variance,
+        model = replace(
+            whole,
+            mixing=self._mixing[square],
+            whitener=self._whitener[square],
+            loadings=self._loadings[:count],
         )
-        steadied = remove_drift(model, self._values[None, :count], self._drift[self.indices])
-        channel = np.tensordot(model.whitener @ steadied.received[0], model.loadings, 1)
+        steadied = remove_drift(model, self._samples[None, :count], drift[self._order[:count]])
+        channel = model.channels(model.innovations(steadied.samples))[0]
         return channel, decibels((error + steadied.added_error) / whole.prior)
 
     def _extend(self, row: int, index: int) -> None:

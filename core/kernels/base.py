@@ -17,18 +17,37 @@ SMALL_SIZE = 1280
 Form = dict[str, Any]
 
 
+def is_small(entries: int) -> bool:
+    """Whether a cascaded channel of this many entries is best handled by its whole matrix."""
+    return entries <= SMALL_SIZE
+
+
 class Footprint(NamedTuple):
-    """What a kernel's cost depends on: its entries, and whether eigenvectors are searched for."""
+    """What a kernel's cost depends on.
+
+    Attributes:
+        entries: how many numbers it holds.
+        iterative: its eigenvectors must be searched for.
+        separable: it has `Modes`.
+    """
 
     entries: int = 0
     iterative: bool = False
+    separable: bool = False
+
+
+class Modes(NamedTuple):
+    """channel = basis @ modes, for a unitary `basis`, (M, M), and independent rows of `modes`."""
+
+    basis: Complex
+    kernels: "list[Kernel]"
 
 
 class Latent(NamedTuple):
     """h = z @ loadings + u and noise-free pilots = mixing @ z, for white z independent of u.
 
     Attributes:
-        mixing: (Q, k).
+        mixing: (Q R, k).
         loadings: (k, D).
         unseen: (D,), the variances of u.
     """
@@ -44,7 +63,7 @@ class Explained(NamedTuple):
     Attributes:
         variance: that trace.
         gradient: its derivatives by the conjugates of the combiners and of the phase shifts.
-        by_noise: (Q, Q), its derivative by the noise covariance C.
+        by_noise: (Q R, Q R), its derivative by the noise covariance C.
     """
 
     variance: float
@@ -84,8 +103,8 @@ class Kernel(ABC):
         """Return gain * K, held in `dtype`."""
 
     @abstractmethod
-    def surface_form(self, combiner: Complex) -> Complex:
-        """Return the covariance of conj(combiner) @ channel, (columns, columns)."""
+    def surface_form(self, combiners: Complex) -> Complex:
+        """Return the covariance of conj(w) @ channel, (columns, columns), summed over (R, M)."""
 
     @abstractmethod
     def antenna_form(self, shifts: Complex) -> Complex:
@@ -113,6 +132,11 @@ class Kernel(ABC):
         """Return the arrays from which `from_form` makes it again; empty if too large to write."""
         return {"dense": self.dense()}
 
+    @property
+    def modes(self) -> Modes | None:
+        """The independent modes that a digital receiver can tell apart, if the form shows any."""
+        return None
+
     def power(self, elements: int) -> float:
         """Return the total variance of the first `elements` columns."""
         return float(self.diagonal()[:, :elements].sum())
@@ -122,7 +146,7 @@ class Kernel(ABC):
         return self.power(elements) / (self.antennas * elements)
 
     def cross(self, patterns: Patterns) -> Complex:
-        """Return A K, (Q, D), for the patterns' rows A."""
+        """Return A K, (Q R, D), for the patterns' rows A."""
         return self.apply(patterns.rows())
 
     def latent(self, patterns: Patterns) -> Latent:
@@ -132,22 +156,29 @@ class Kernel(ABC):
 
     def pull(self, patterns: Patterns, rows: Complex) -> Patterns:
         """Return the derivatives of 2 Re tr(rows K A^H) by the conjugates of the patterns."""
-        blocks = self.apply(rows).reshape(len(patterns), self.antennas, -1)
-        return Patterns(
-            (blocks @ patterns.phase_shifts.conj()[:, :, None])[:, :, 0].conj(),
-            (patterns.combiners[:, None, :] @ blocks)[:, 0],
-        )
+        blocks = self.apply(rows).reshape(len(patterns), -1, self.columns)
+        by_combiners = (blocks @ patterns.phase_shifts.conj()[:, :, None]).conj()
+        by_shifts = patterns.combiners.reshape(len(patterns), 1, -1) @ blocks
+        return Patterns(by_combiners.reshape(patterns.combiners.shape), by_shifts[:, 0])
 
     def explained(self, patterns: Patterns, noise: Complex) -> Explained:
-        """Return what the patterns explain under the noise covariance `noise`, (Q, Q)."""
-        rows, cross = patterns.rows(), self.cross(patterns)
-        whitener = inverse_root(cross @ rows.conj().T + noise)
-        triangular = get_blas_funcs("trmm", (whitener, cross))
-        white = triangular(1, whitener, cross.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
-        variance = float(np.square(white.view(white.real.dtype)).sum(dtype=float))
-        gain = triangular(1, whitener.conj(), white.T, side=1, lower=1, overwrite_b=1).T
-        by_noise = gain @ -gain.conj().T
-        return Explained(variance, self.pull(patterns, gain + by_noise @ rows), by_noise)
+        """Return what the patterns explain under the noise covariance `noise`, (Q R, Q R)."""
+        variance, rows, by_noise = explain(self.cross(patterns), patterns, noise)
+        return Explained(variance, self.pull(patterns, rows), by_noise)
+
+
+def explain(cross: Complex, patterns: Patterns, noise: Complex) -> tuple[float, Complex, Complex]:
+    """Return `Explained` for `cross` = A K, with the rows to `pull` in place of the gradient.
+
+    With the gain X = G^-1 A K, those rows are X - X X^H A, and the derivative by C is -X X^H.
+    """
+    whitener = inverse_root(patterns.apply(cross.conj()).T + noise)
+    triangular = get_blas_funcs("trmm", (whitener, cross))
+    white = triangular(1, whitener, cross.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+    variance = float(np.square(white.view(white.real.dtype)).sum(dtype=float))
+    gain = triangular(1, whitener.conj(), white.T, side=1, lower=1, overwrite_b=1).T
+    by_noise = gain @ -gain.conj().T
+    return variance, gain + patterns.mix(by_noise), by_noise
 
 
 def inverse_root(gram: Complex) -> Complex:
@@ -162,8 +193,8 @@ def inverse_root(gram: Complex) -> Complex:
 def nearest_patterns(vectors: Complex, antennas: int) -> Patterns:
     """Return the unconstrained patterns that see most of each channel in `vectors`, (k, D)."""
     blocks = vectors.reshape(len(vectors), antennas, -1)
-    combiners = np.linalg.eigh(blocks @ blocks.conj().transpose(0, 2, 1))[1][:, :, -1]
-    return Patterns(combiners, (combiners.conj()[:, None, :] @ blocks)[:, 0].conj())
+    combiners = np.linalg.eigh(blocks @ blocks.conj().transpose(0, 2, 1))[1][:, None, :, -1]
+    return Patterns(combiners, (combiners.conj() @ blocks)[:, 0].conj())
 
 
 def hermitian_root(matrix: Complex) -> Complex:

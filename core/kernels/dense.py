@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from rispilot.core.arrays import Complex, Real
-from rispilot.core.kernels.base import Kernel, nearest_patterns
+from rispilot.core.kernels.base import Explained, Kernel, explain, nearest_patterns
 from rispilot.core.patterns import Patterns
 
 
@@ -37,8 +37,36 @@ class DenseKernel(Kernel):
     def scaled(self, gain: float, dtype: type = np.complex128) -> Kernel:
         return DenseKernel((self.matrix * gain).astype(dtype, copy=False), self.antennas)
 
-    def surface_form(self, combiner: Complex) -> Complex:
-        return np.asarray(combiner @ np.tensordot(combiner.conj(), self._blocks, 1))
+    def surface_form(self, combiners: Complex) -> Complex:
+        weights = combiners.conj().T @ combiners
+        return np.asarray(
+            sum(row @ block for row, block in zip(weights, self._blocks, strict=True))
+        )
+
+    def cross(self, patterns: Patterns) -> Complex:
+        if patterns.chains == 1:
+            return super().cross(patterns)
+        return _combined(patterns, self._at_antennas(patterns))
+
+    def explained(self, patterns: Patterns, noise: Complex) -> Explained:
+        if patterns.chains == 1:
+            return super().explained(patterns, noise)
+        # A pilot's chains share their phase shifts, so K is passed over once for all of them.
+        at_antennas, pilots = self._at_antennas(patterns), len(patterns)
+        variance, rows, by_noise = explain(_combined(patterns, at_antennas), patterns, noise)
+        rows = rows.reshape(pilots, patterns.chains, -1).conj()
+        by_combiners = patterns.combiners
+        if not patterns.digital:
+            by_combiners = rows @ at_antennas.transpose(0, 2, 1)
+            rows = patterns.combiners.conj().transpose(0, 2, 1) @ rows
+        blocks = self.matrix.reshape(self.antennas, self.columns, -1)
+        by_shifts = (blocks @ rows.transpose(1, 2, 0)).sum(axis=0).T.conj()
+        return Explained(variance, Patterns(by_combiners, by_shifts), by_noise)
+
+    def _at_antennas(self, patterns: Patterns) -> Complex:
+        """Return A K, (Q, M, D), as if every antenna were a chain."""
+        blocks = self.matrix.reshape(self.antennas, self.columns, -1)
+        return np.asarray(patterns.phase_shifts @ blocks).transpose(1, 0, 2)
 
     def antenna_form(self, shifts: Complex) -> Complex:
         return np.asarray(shifts @ (self._blocks @ shifts.conj()))
@@ -52,3 +80,12 @@ class DenseKernel(Kernel):
         leading = [max(self.size - count, 0), self.size - 1]
         vectors = eigh(self.matrix, subset_by_index=leading, check_finite=False)[1]
         return nearest_patterns(vectors.T[::-1], self.antennas)
+
+
+def _combined(patterns: Patterns, at_antennas: Complex) -> Complex:
+    rows = (
+        np.array(at_antennas, order="C")
+        if patterns.digital
+        else patterns.combiners.conj() @ at_antennas
+    )
+    return np.asarray(rows.reshape(-1, rows.shape[2]))

@@ -51,8 +51,8 @@ class FactorKernel(Kernel):
     def scaled(self, gain: float, dtype: type = np.complex128) -> Kernel:
         return FactorKernel((self.factor * gain**0.5).astype(dtype, copy=False), self.antennas)
 
-    def surface_form(self, combiner: Complex) -> Complex:
-        combined = np.tensordot(combiner.conj(), self._blocks, 1)
+    def surface_form(self, combiners: Complex) -> Complex:
+        combined = np.hstack(list(np.tensordot(combiners.conj(), self._blocks, 1)))
         return np.asarray(combined @ combined.conj().T)
 
     def antenna_form(self, shifts: Complex) -> Complex:

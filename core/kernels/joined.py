@@ -1,10 +1,13 @@
 """Two independent parts of one channel, such as the cascaded and the direct path."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import block_diag
 
 from rispilot.core.arrays import Complex, Real
-from rispilot.core.kernels.base import Footprint, Form, Kernel, Latent
+from rispilot.core.kernels.base import Footprint, Form, Kernel, Latent, Modes
+from rispilot.core.kernels.dense import DenseKernel
 from rispilot.core.patterns import Patterns
 
 
@@ -21,7 +24,18 @@ class JoinedKernel(Kernel):
 
     @property
     def footprint(self) -> Footprint:
-        return self.left.footprint._replace(entries=self.nbytes // 16)
+        return Footprint(self.nbytes // 16, self.left.footprint.iterative, self.modes is not None)
+
+    @cached_property
+    def modes(self) -> Modes | None:
+        if (left := self.left.modes) is None or self.right.columns > 1:
+            return None
+        turned = left.basis.conj().T @ self.right.dense() @ left.basis
+        powers = turned.diagonal().real.clip(0)
+        if np.abs(turned - np.diag(powers)).max() > 1e-13 * powers.max():
+            return None
+        rights = (DenseKernel(np.full((1, 1), power, complex), 1) for power in powers)
+        return Modes(left.basis, list(map(JoinedKernel, left.kernels, rights)))
 
     def form(self) -> Form:
         return self.left.form() | {"direct": self.right.dense()}
@@ -60,8 +74,8 @@ class JoinedKernel(Kernel):
     def scaled(self, gain: float, dtype: type = np.complex128) -> Kernel:
         return JoinedKernel(self.left.scaled(gain, dtype), self.right.scaled(gain, dtype))
 
-    def surface_form(self, combiner: Complex) -> Complex:
-        forms = self.left.surface_form(combiner), self.right.surface_form(combiner)
+    def surface_form(self, combiners: Complex) -> Complex:
+        forms = self.left.surface_form(combiners), self.right.surface_form(combiners)
         return np.asarray(block_diag(*forms))
 
     def antenna_form(self, shifts: Complex) -> Complex:
@@ -87,7 +101,7 @@ class JoinedKernel(Kernel):
 
     def _split(self, patterns: Patterns) -> tuple[Patterns, Patterns]:
         left, right = np.split(patterns.phase_shifts, [self.left.columns], axis=1)
-        return Patterns(patterns.combiners, left), Patterns(patterns.combiners, right)
+        return patterns.with_shifts(left), patterns.with_shifts(right)
 
     def _join(self, left: Complex, right: Complex) -> Complex:
         blocks = [part.reshape(len(part), self.antennas, -1) for part in (left, right)]

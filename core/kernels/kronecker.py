@@ -7,13 +7,14 @@ from scipy.linalg import eigh, qr
 
 from rispilot.core.arrays import Complex, Real, complex_normal, power
 from rispilot.core.kernels.base import (
-    SMALL_SIZE,
     Explained,
     Footprint,
     Form,
     Kernel,
     Latent,
+    Modes,
     inverse_root,
+    is_small,
     nearest_patterns,
 )
 from rispilot.core.patterns import Patterns
@@ -42,7 +43,15 @@ class KroneckerKernel(Kernel):
 
     @property
     def footprint(self) -> Footprint:
-        return Footprint(self.nbytes // 16, iterative=len(self.bs) > 1)
+        return Footprint(self.nbytes // 16, len(self.bs) > 1, len(self.bs) == 1)
+
+    @cached_property
+    def modes(self) -> Modes | None:
+        if len(self.bs) > 1:
+            return None
+        values, basis = np.linalg.eigh(self.bs[0])
+        gains = values.clip(0).astype(complex).reshape(-1, 1, 1, 1)
+        return Modes(basis, [KroneckerKernel(gain, self.ris, self._ris_spectrum) for gain in gains])
 
     def form(self) -> Form:
         return {"kronecker": {"bs": self.bs[0], "ris": self.ris[0]}} if len(self.bs) == 1 else {}
@@ -70,8 +79,9 @@ class KroneckerKernel(Kernel):
         bs, ris = self.bs / peak, self.ris * (gain * peak)
         return KroneckerKernel(bs.astype(dtype), ris.astype(dtype, copy=False))
 
-    def surface_form(self, combiner: Complex) -> Complex:
-        return np.tensordot(self.bs @ combiner @ combiner.conj(), self.ris, 1)
+    def surface_form(self, combiners: Complex) -> Complex:
+        weights = np.tensordot(self.bs, combiners.conj().T @ combiners, 2)
+        return np.tensordot(weights, self.ris, 1)
 
     def antenna_form(self, shifts: Complex) -> Complex:
         return np.tensordot(self.ris @ shifts.conj() @ shifts, self.bs, 1)
@@ -79,21 +89,19 @@ class KroneckerKernel(Kernel):
     def cross(self, patterns: Patterns) -> Complex:
         left, right = self._sides(patterns)
         blocks = left.transpose(1, 2, 0) @ right.transpose(1, 0, 2)
-        return np.asarray(blocks.reshape(len(patterns), -1))
+        return np.asarray(blocks.reshape(-1, self.size))
 
     def eigenvalues(self, count: int) -> Real:
-        if self.size <= SMALL_SIZE and len(self.bs) > 1:
-            return self._dense_eigenvalues
         return self._eigenpairs(count)[0]
 
     def directions(self, count: int) -> Patterns:
         return self._eigenpairs(count)[1].select(slice(count))
 
     def latent(self, patterns: Patterns) -> Latent:
-        if self.size <= SMALL_SIZE:
+        if is_small(self.size):
             return super().latent(patterns)
         cross = self.cross(patterns)
-        values, vectors = np.linalg.eigh(cross @ patterns.rows().conj().T)
+        values, vectors = np.linalg.eigh(patterns.apply(cross.conj()).T)
         kept = values > max(values[-1], 0) * len(values) * np.finfo(float).eps
         root, vectors = np.sqrt(values[kept]), vectors[:, kept]
         loadings = (vectors / root).T @ cross.conj()
@@ -103,37 +111,49 @@ class KroneckerKernel(Kernel):
     def pull(self, patterns: Patterns, rows: Complex) -> Patterns:
         # Contracting the antennas first spares M products with every N x N term.
         left, right = self._sides(patterns)
-        blocks = rows.reshape(len(patterns), self.antennas, -1)
+        blocks = rows.reshape(len(patterns), -1, self.columns)
         combined = (left.conj().transpose(1, 0, 2) @ blocks).transpose(1, 0, 2)
         reflected = (blocks @ right.conj().transpose(1, 2, 0)).transpose(2, 0, 1)
-        return Patterns((reflected @ self.bs).sum(axis=0).conj(), (combined @ self.ris).sum(axis=0))
+        by_combiners = (
+            (reflected.reshape(len(self.bs), -1, self.antennas) @ self.bs).sum(axis=0).conj()
+        )
+        return Patterns(
+            by_combiners.reshape(patterns.combiners.shape), (combined @ self.ris).sum(axis=0)
+        )
 
     def explained(self, patterns: Patterns, noise: Complex) -> Explained:
-        if len(self.bs) > 1 or self.size <= SMALL_SIZE:
+        if len(self.bs) > 1:
             return super().explained(patterns, noise)
         # With one term, A K A^H and A K^2 A^H are elementwise products of two Gram matrices.
         (left,), (right,) = self._sides(patterns)
-        left, right = left.astype(complex), right.astype(complex)
+        pilots, chains = len(patterns), patterns.chains
+        combiners = patterns.combiners.reshape(-1, self.antennas)
+        left, right = left.astype(complex).reshape(combiners.shape), right.astype(complex)
         adjoint = right.conj().T
-        bs_first, bs_second = left @ patterns.combiners.T, left @ left.conj().T
-        ris_first, ris_second = patterns.phase_shifts @ adjoint, right @ adjoint
+        bs_first, bs_second = left @ combiners.T, left @ left.conj().T
+        ris_first, ris_second = (
+            (side @ adjoint).repeat(chains, 0).repeat(chains, 1)
+            for side in (patterns.phase_shifts, right)
+        )
         whitener = inverse_root(bs_first * ris_first + noise)
         inverse, second = whitener.conj().T @ whitener, bs_second * ris_second
         by_noise = inverse @ second @ -inverse
-        by_left = (by_noise * ris_first.T) @ patterns.combiners.conj() + (
-            inverse * ris_second.T
-        ) @ left
-        by_right = (by_noise * bs_first.T) @ patterns.phase_shifts + (inverse * bs_second.T) @ right
-        by_shifts = by_right.astype(self.ris.dtype, copy=False) @ self.ris[0]
-        gradient = Patterns((by_left @ self.bs[0]).conj(), by_shifts)
+        by_left = (by_noise * ris_first.T) @ combiners.conj() + (inverse * ris_second.T) @ left
+        by_first, by_second = (
+            part.reshape(pilots, chains, pilots, chains).sum(axis=(1, 3))
+            for part in (by_noise * bs_first.T, inverse * bs_second.T)
+        )
+        by_right = by_first @ patterns.phase_shifts + by_second @ right
+        gradient = Patterns(
+            (by_left @ self.bs[0]).conj().reshape(patterns.combiners.shape),
+            by_right.astype(self.ris.dtype, copy=False) @ self.ris[0],
+        )
         return Explained(float(np.vdot(inverse, second).real), gradient, by_noise)
 
     def _sides(self, patterns: Patterns) -> tuple[Complex, Complex]:
-        return patterns.combiners.conj() @ self.bs, patterns.phase_shifts @ self.ris
-
-    @cached_property
-    def _dense_eigenvalues(self) -> Real:
-        return np.linalg.eigvalsh(self.dense())[::-1].clip(0)
+        """Return conj(W) bs, (T, Q, R M), and the phase shifts times ris, (T, Q, N)."""
+        left = patterns.combiners.reshape(-1, self.antennas).conj() @ self.bs
+        return left.reshape(len(self.bs), len(patterns), -1), patterns.phase_shifts @ self.ris
 
     def _eigenpairs(self, count: int) -> tuple[Real, Patterns]:
         if len(self.bs) == 1:
@@ -154,7 +174,9 @@ class KroneckerKernel(Kernel):
         values = np.outer(bs_values.clip(0), ris_values.clip(0)).ravel()
         order = np.argsort(-values, kind="stable")
         bs_index, ris_index = np.divmod(order[:count], self.columns)
-        return values[order], Patterns(bs_vectors.T[bs_index], ris_vectors.T[ris_index].conj())
+        return values[order], Patterns(
+            bs_vectors.T[bs_index, None], ris_vectors.T[ris_index].conj()
+        )
 
     def _krylov_eigenpairs(self, count: int) -> tuple[Real, Patterns]:
         """Block Lanczos in single precision, from a fixed random block smoothed once by K."""
@@ -162,7 +184,10 @@ class KroneckerKernel(Kernel):
         search = self.scaled(1 / unit, np.complex64)
         width = min(count + _KRYLOV_MARGIN, self.size)
         rng = np.random.default_rng(0)
-        sides = (complex_normal(rng, width, n) for n in (self.antennas, self.columns))
+        sides = (
+            complex_normal(rng, width, 1, self.antennas),
+            complex_normal(rng, width, self.columns),
+        )
         image = search.cross(Patterns(*(side.astype(np.complex64) for side in sides)))
         height = min(width * _KRYLOV_DEPTH, self.size)
         basis = np.empty((height, self.size), np.complex64)

@@ -7,10 +7,10 @@ from rispilot.core.learners.base import (
     FrameEstimate,
     Learner,
     LinkModel,
-    PilotFrame,
 )
 from rispilot.core.learners.batch import learn_batch
 from rispilot.core.learners.paper import PaperLearner
+from rispilot.core.learners.probes import next_design
 
 __all__ = [
     "AutoLearner",
@@ -20,6 +20,6 @@ __all__ = [
     "Learner",
     "LinkModel",
     "PaperLearner",
-    "PilotFrame",
     "learn_batch",
+    "next_design",
 ]

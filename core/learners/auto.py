@@ -8,9 +8,8 @@ from typing import Self
 import numpy as np
 
 from rispilot.core.arrays import Complex, Real, decibels, energy
-from rispilot.core.designs import Design, Method, Problem
+from rispilot.core.designs import Problem
 from rispilot.core.estimators import Estimate, Estimator
-from rispilot.core.estimators.classical import DirectSplit
 from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel
 from rispilot.core.learners.base import (
     ASSUMED_SNR,
@@ -20,13 +19,15 @@ from rispilot.core.learners.base import (
     FrameEstimate,
     Learner,
     LinkModel,
-    PilotFrame,
+    Probes,
 )
 from rispilot.core.learners.blend import Blend, Trial, WeightPrior
 from rispilot.core.learners.candidates import GIVEN, KINDS
 from rispilot.core.learners.evidence import WHOLE_CHANNEL, Evidence, Scaled, evidence, scaled, tamed
-from rispilot.core.learners.probes import with_probes
+from rispilot.core.learners.probes import probes_due
 from rispilot.core.learners.state import IGNORED, NO_DRIFT, Kept, State
+from rispilot.core.measurement import Measurement
+from rispilot.core.observation import Observation
 
 _NAMES = list(KINDS)
 # A fixed hop that fits keeps this weight. Its doubts about H then steer pilots and are resolved,
@@ -60,11 +61,9 @@ class AutoLearner(Learner):
     def informed(self) -> bool:
         return self._state.seen > 0
 
-    def design(self, pilots: int, method: Method = "armo-joint", seed: int = 0) -> Design:
-        if method not in ("armo-joint", "armo"):
-            return super().design(pilots, method, seed)
-        seen, noise_known = self._state.seen, self.model.noise_variance is not None
-        return with_probes(self.problem, pilots, method, seed, seen, noise_known)
+    @property
+    def probes(self) -> Probes:
+        return probes_due(self._state.seen, self.model.noise_variance is not None)
 
     def learn(self, frame: Frame, effort: int = 1) -> tuple[Self, FrameEstimate]:
         """As `Learner.learn`; `effort` multiplies the steps of the plane-wave fit."""
@@ -192,19 +191,19 @@ class AutoLearner(Learner):
         noise = replace(noise, guess=outcome.noise) if learn_noise else noise
         return replace(state, blend=blend, noise=noise, watch=watch), outcome.scale, outcome.noise
 
-    def _estimate(self, frame: PilotFrame, cascaded: Complex, variance: float) -> Estimate:
+    def _estimate(self, frame: Observation, cascaded: Complex, variance: float) -> Estimate:
         """Estimate `frame`, with room for its direct path however strong that has become."""
         direct = self._state.direct
         if self._hardware.direct_path:
-            indices, symbols = frame.received.indices, frame.received.symbols
-            combiners = frame.patterns.combiners[slice(None) if indices is None else indices]
-            found = DirectSplit(combiners).solve(frame.received.demodulated())
+            measurement, symbols = (
+                Measurement(self._hardware, frame.patterns, frame.indices),
+                frame.symbols,
+            )
+            found = measurement.direct_paths(measurement.samples(frame.demodulated()))
             gain = 1.0 if symbols is None else energy(symbols) / symbols.size or 1.0
             direct = direct + energy(found) / (found.size * gain) * np.eye(len(direct))
         kernel = self._with_direct(cascaded, direct)
-        return Estimator(lambda: kernel, self._hardware, frame.patterns, variance).mmse(
-            frame.received
-        )
+        return Estimator(lambda: kernel, self._hardware, frame.patterns, variance).mmse(frame)
 
     def _first_drift(self, frame: Frame) -> Real | None:
         """Find the drift well enough that the direct path no longer leaks into the evidence."""

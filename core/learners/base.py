@@ -9,11 +9,10 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from rispilot.core.arrays import Complex
-from rispilot.core.designs import Design, Method, Problem, design
-from rispilot.core.estimators import Received
+from rispilot.core.designs import Problem
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel, KroneckerKernel
-from rispilot.core.patterns import Patterns
+from rispilot.core.observation import Observation
 
 # What is assumed until the frames say otherwise.
 ASSUMED_SNR = 10.0
@@ -31,21 +30,13 @@ class LinkModel:
 
 
 @dataclass(frozen=True, eq=False)
-class PilotFrame:
-    """One frame's patterns, and the pilots received on each subcarrier."""
-
-    patterns: Patterns
-    received: Received
-
-
-@dataclass(frozen=True, eq=False)
 class ChannelFrame:
     """One frame's channels, (S, M, columns), estimated elsewhere."""
 
     channels: Complex
 
 
-Frame = PilotFrame | ChannelFrame
+Frame = Observation | ChannelFrame
 Checkpoint = Mapping[str, np.ndarray]
 
 
@@ -54,6 +45,20 @@ class FrameEstimate(NamedTuple):
 
     channels: Complex
     nmse_db: float
+
+
+class Probes(NamedTuple):
+    """What a learner asks of a design.
+
+    Attributes:
+        repeat: one pilot repeats its neighbour.
+        random: one pilot is drawn at random.
+        turn: added to the seed, to keep the pilots moving while the kernel is too flat to steer.
+    """
+
+    repeat: bool = False
+    random: bool = False
+    turn: int = 0
 
 
 class Learner(ABC):
@@ -97,21 +102,22 @@ class Learner(ABC):
         level = kernel.level(hardware.elements)
         return Problem(kernel, hardware, noise or level / ASSUMED_SNR)
 
-    def design(self, pilots: int, method: Method = "armo-joint", seed: int = 0) -> Design:
-        """Return the pilots for the next frame."""
-        return design(self.problem, pilots, method, seed)
+    @property
+    def probes(self) -> Probes:
+        """What it asks of the next frame's pilots."""
+        return Probes()
 
     def recall(self, frame: Frame) -> FrameEstimate:
         """Return the estimate of `frame` under the present kernel, learning nothing."""
-        if isinstance(frame, PilotFrame):
-            estimate = self.problem.estimator(frame.patterns).mmse(frame.received)
+        if isinstance(frame, Observation):
+            estimate = self.problem.estimator(frame.patterns).mmse(frame)
             return FrameEstimate(estimate.channels, estimate.nmse_db)
         return FrameEstimate(frame.channels, self._given_nmse_db())
 
     def _given_nmse_db(self) -> float:
         """The error of a channel made elsewhere is unknown; quote that of one orthogonal sweep."""
         problem, hardware = self.problem, self.model.hardware
-        return problem.bound_db(hardware.antennas * hardware.elements)
+        return problem.bound_db(-(-hardware.antennas * hardware.elements // hardware.rf_chains))
 
 
 def white_kernel(hardware: Hardware, level: float) -> Kernel:

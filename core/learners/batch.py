@@ -2,7 +2,7 @@
 
 from rispilot.core.designs import Problem
 from rispilot.core.learners.auto import AutoLearner
-from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel, PilotFrame
+from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
 
 MOST_PARTS, _STEPS = 10, 10
 
@@ -13,7 +13,7 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
     They go to the `auto` learner in parts, so that each part tests what the others taught.
     Returns None if they hold nothing to learn from.
     """
-    count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.received.values)
+    count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.snapshots)
     parts = min(count, MOST_PARTS)
     learner = AutoLearner(model)
     for index in range(parts):
@@ -22,6 +22,6 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
         if isinstance(frame, ChannelFrame):
             part = ChannelFrame(frame.channels[chosen])
         else:
-            part = PilotFrame(frame.patterns, frame.received.select(chosen))
+            part = frame.select(chosen)
         learner = learner.learn(part, effort=max(_STEPS // parts, 1))[0]
     return learner.lasting_problem() if learner.informed else None

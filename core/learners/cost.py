@@ -19,8 +19,8 @@ def frame_cost(model: LinkModel, frame: Frame) -> Cost:
     if isinstance(frame, ChannelFrame):
         # Whole channels share their rows, so the window costs as one frame of many samples.
         return window_cost(hardware, 1, hardware.size, len(frame.channels) * model.window)
-    samples, rows = frame.received.values.shape
-    estimating = estimate_cost(hardware, learned_footprint(hardware), frame.received)
+    samples, rows = len(frame.snapshots), frame.snapshots[0].size
+    estimating = estimate_cost(hardware, learned_footprint(hardware), frame)
     return window_cost(hardware, model.window, rows, samples) + estimating
 
 
@@ -29,7 +29,7 @@ def batch_cost(hardware: Hardware, frame: Frame) -> Cost:
     if isinstance(frame, ChannelFrame):
         samples, rows = len(frame.channels), hardware.antennas * hardware.elements
     else:
-        samples, rows = frame.received.values.shape
+        samples, rows = len(frame.snapshots), frame.snapshots[0].size
     parts = min(samples, MOST_PARTS)
     return window_cost(hardware, MOST_PARTS, rows, samples // parts + 1).repeated(parts)
 

@@ -13,11 +13,11 @@ import numpy as np
 from scipy.linalg import get_blas_funcs, lapack
 
 from rispilot.core.arrays import Complex, Integers, Real, compressed, energy, power
-from rispilot.core.estimators.classical import DirectSplit
-from rispilot.core.estimators.drift import turned_back
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels.base import inverse_root
-from rispilot.core.learners.base import ChannelFrame, Frame, PilotFrame
+from rispilot.core.learners.base import ChannelFrame, Frame
+from rispilot.core.measurement import Measurement
+from rispilot.core.observation import Observation
 
 # A subcarrier or sample counts for no more than this many typical ones.
 _LOUDEST_SAMPLE = 100.0
@@ -85,11 +85,11 @@ class _Reach(NamedTuple):
     key: bytes
     sent: Integers | slice
     gains: Real | None
-    split: DirectSplit | None
+    measurement: Measurement | None
     basis: Complex | None
 
 
-_reaches: WeakKeyDictionary[PilotFrame, _Reach] = WeakKeyDictionary()
+_reaches: WeakKeyDictionary[Observation, _Reach] = WeakKeyDictionary()
 
 
 def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evidence:
@@ -98,54 +98,52 @@ def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evi
         cascaded = frame.channels[:, :, : hardware.elements].reshape(len(frame.channels), -1)
         return Evidence(None, 1.0, WHOLE_CHANNEL, tamed(cascaded.T))
     reach = _reaches.get(frame) or _reaches.setdefault(frame, _reach(frame, hardware))
-    values = frame.received.demodulated()
-    if drift is not None:
-        values = turned_back(values, drift, frame.received.drift_basis(len(frame.patterns)))
+    if (measurement := reach.measurement) is None:
+        return Evidence(*reach[:3], np.zeros((0, 0), complex))
+    values = frame.demodulated()
     if reach.gains is not None:
-        values = values[:, reach.sent] * reach.gains
-    samples = tamed(values.T if reach.split is None else reach.split.without(values.T))
+        values = values[:, reach.sent] * reach.gains[:, :, None]
+    steady = measurement.steadied(measurement.samples(values), drift)
+    samples = tamed(measurement.without_direct(steady)[:, measurement.live].T)
     if reach.basis is None:
         return Evidence(*reach[:3], samples)
     inside = reach.basis.conj().T @ samples
-    spare = len(samples) - len(inside) - (0 if reach.split is None else reach.split.basis.shape[1])
+    spare = len(samples) - len(inside) - measurement.direct_basis.shape[1]
     noise = energy(samples - reach.basis @ inside) if spare > 0 else 0.0
     return Evidence(*reach[:3], inside, noise, max(spare, 0) * samples.shape[1])
 
 
-def _reach(frame: PilotFrame, hardware: Hardware) -> _Reach:
-    received, gains = frame.received, None
-    patterns = (
-        frame.patterns if received.indices is None else frame.patterns.select(received.indices)
-    )
+def _reach(frame: Observation, hardware: Hardware) -> _Reach:
+    indices, gains, common, basis = frame.indices, None, None, None
     sent: Integers | slice = slice(None)
-    if received.symbols is not None:
+    if frame.symbols is not None:
         # Only the pilots that every subcarrier in use has sent are learned from, and subcarriers
         # with different moduli are brought to common ones at the same mean noise.
-        moduli = np.abs(received.symbols)
+        moduli = np.abs(frame.snapshot_symbols)
         in_use = moduli.any(axis=1)
         sent = np.flatnonzero(moduli[in_use].all(axis=0) & in_use.any())
         if not len(sent):
             nothing = np.zeros((0, hardware.antennas * hardware.elements), np.complex64)
-            return _Reach(nothing, 1.0, b"", sent, moduli[:, sent], None, None)
-        moduli = moduli[:, sent]
+            return _Reach(nothing, 1.0, b"", sent, None, None, None)
+        moduli, indices = moduli[:, sent], sent if indices is None else indices[sent]
         common = np.mean(moduli[in_use] ** -2.0, axis=0) ** -0.5
         gains = np.divide(common, moduli, out=np.zeros_like(moduli), where=moduli > 0)
-        patterns = patterns.select(sent).modulated(common)
-    rows, split, basis = patterns.rows(), None, None
+    measurement = Measurement(hardware, frame.patterns, indices, common)
+    rows = measurement.cascaded.rows()
     tolerance = 1e-10 * energy(rows) / len(rows)
-    if hardware.direct_path:
-        split = DirectSplit(patterns.combiners)
-        rows = split.without(rows)
+    rows = measurement.without_direct(rows.T).T[measurement.live]
     if len(rows) > rows.shape[1]:
         basis, rows = np.linalg.qr(rows)
     gram = rows @ rows.conj().T
-    if split is not None or lapack.zpstrf(gram, tol=tolerance)[2] < len(rows) or not tolerance:
+    if hardware.direct_path or lapack.zpstrf(gram, tol=tolerance)[2] < len(rows) or not tolerance:
         values, vectors = np.linalg.eigh(gram)
         kept = vectors[:, values > tolerance]
         rows, basis = kept.conj().T @ rows, kept if basis is None else basis @ kept
     norm = (energy(rows) / max(len(rows), 1)) ** 0.5 or 1.0
     unit = (rows / norm).astype(np.complex64)
-    return _Reach(unit, norm, hashlib.sha256(unit.tobytes()).digest(), sent, gains, split, basis)
+    return _Reach(
+        unit, norm, hashlib.sha256(unit.tobytes()).digest(), sent, gains, measurement, basis
+    )
 
 
 def tamed(samples: Complex) -> Complex:

@@ -55,6 +55,15 @@ def test_the_simulator_loop(server):
     assert predicted <= -15 and measured == pytest.approx(predicted, abs=1) and lost < 0.6
 
 
+def test_the_study_of_four_users(tmp_path):
+    printed = output(sys.executable, ROOT / "examples" / "digital_users.py", tmp_path)
+    rates, errors = (
+        [*map(float, re.findall(rf"(-?[\d.]+) {unit}", printed))] for unit in ("bit", "dB")
+    )
+    assert rates[0] < rates[1] < rates[2] and errors[2] < errors[1] - 1 < errors[0] - 3
+    assert {path.name for path in tmp_path.iterdir()} == {"nmse.png", "spectral_efficiency.png"}
+
+
 def test_the_testbed(server):
     *_, reached, best = figures("testbed.py", server)
     assert best > 1 and reached > 0.97 * best

@@ -130,3 +130,37 @@ def test_octave_agrees_with_python_in_every_order(
     assert found["refusal"].startswith("rispilot:http422 received has shape")
     assert "kernel_order" in found["unnamed"]
     assert not (tmp_path / "x").exists()
+
+
+SHARED_SCHEDULE = """
+c = rispilot.Client(url, 'kernel_order', 'column', 'element_order', 'column', 'api_key', key);
+hardware = {'antennas', 3, 'elements', [2 3], 'rf_chains', R};
+A = randn(18, 2) + 1i * randn(18, 2);
+d = c.design({eye(18), struct('factor', A)}, hardware{:}, 'pilots', 4, 'snr_db', [0 90]);
+H = reshape(A, 3, 6, 2);
+y = zeros(4, R, 2);
+for f = 1:2, for q = 1:4
+  W = eye(3);
+  if R < 3, W = squeeze(d.combiners(q, :, :)); end
+  y(q, :, f) = conj(W) * H(:, :, f) * d.phase_shifts(q, :).';
+end, end
+assert(c.estimate(d.users(2), y).channel, H, 1e-4);
+assert(c.estimate(d.users(2), y(:, :, 2)).channel, H(:, :, 2), 1e-4);
+beam = c.beamform(H, d.users(1));
+assert(abs(beam.combiner(:, 2)' * H(:, :, 2) * beam.phase_shifts), ...
+       norm(H(:, :, 2) * beam.phase_shifts), 1e-9);
+links = {c.create_link(sprintf('a%d', R), hardware{:}), ...
+         c.create_link(sprintf('b%d', R), hardware{:})};
+shared = c.design(links, 'pilots', 4);
+u = c.update(links{2}, shared, y(:, :, 1), 'next_pilots', 4);
+disp(c.update(links{2}, u.next_design, y).frames)
+"""
+
+
+@pytest.mark.parametrize("chains", [2, 3])
+def test_octave_shares_a_schedule_among_users_with_several_chains(keyed, program, tmp_path, chains):
+    savemat(tmp_path / "given.mat", {"url": keyed.url, "key": KEY, "R": float(chains)})
+    code = f"addpath {ROOT / 'clients' / 'matlab'}; load given.mat; {SHARED_SCHEDULE}"
+    command = [program("octave-cli"), "--no-init-file", "--eval", code]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.split() == ["2"], done.stderr

@@ -1,24 +1,27 @@
 import itertools
+from functools import partial
 from typing import get_args
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 
-from rispilot.core.designs import Method, Problem, beamform, design, fewest_pilots, greedy, joint
+from rispilot.core.designs import Method, Problem, beamform, design, fewest_pilots, refine
 from rispilot.core.designs.bound import bound_db
 from rispilot.core.designs.refine import LogError
+from rispilot.core.designs.users import Users
 from rispilot.core.errors import InputError
 from rispilot.core.hardware import Hardware, uniform_states
-from rispilot.core.kernels import DenseKernel, FactorKernel, JoinedKernel, KroneckerKernel
+from rispilot.core.kernels import DenseKernel, FactorKernel, JoinedKernel, KroneckerKernel, base
 from rispilot.core.patterns import Patterns
 from tests.support.cases import (
     cdl_kernel,
     covariance,
     gaussian_channels,
     nmse_db,
+    noise_covariance,
     normal,
     plain_scenario,
     radio,
@@ -40,7 +43,7 @@ def assert_obeys(patterns, hardware):
         (patterns.combiners * hardware.antennas**0.5, hardware.combiner_states),
         (patterns.phase_shifts, hardware.ris_states),
     )
-    for values, states in sides:
+    for values, states in sides[hardware.digital :]:
         distance = (
             np.abs(values) - 1
             if states is None
@@ -66,6 +69,8 @@ def test_every_design_obeys_its_hardware_and_the_bound(
     method, large, hardware, pilots, snr_db, rank, correlated
 ):
     rng, antennas = np.random.default_rng(pilots), hardware.antennas
+    assume(not (method == "armo-paper" and hardware.rf_chains > 1))
+    assume(not (method == "ice-filling" and hardware.digital))
     if hardware.direct_path and not correlated:
         cascaded = DenseKernel(covariance(rng, antennas * hardware.elements, rank), antennas)
         kernel = JoinedKernel(cascaded, DenseKernel(1e6 * covariance(rng, antennas), antennas))
@@ -73,16 +78,18 @@ def test_every_design_obeys_its_hardware_and_the_bound(
         kernel = DenseKernel(covariance(rng, antennas * hardware.columns, rank), antennas)
     problem = Problem(kernel, hardware, 10 ** (-snr_db / 10))
     with pytest.MonkeyPatch.context() as patch:
-        for module in (greedy, joint) * large:
-            patch.setattr(module, "SMALL_SIZE", 0)
+        patch.setattr(base, "SMALL_SIZE", 0 if large else base.SMALL_SIZE)
         made = design(problem, pilots, method)
     assert made.patterns.phase_shifts.shape == (pilots, hardware.elements)
     assert_obeys(made.patterns, hardware)
     assert problem.bound_db(pilots) - 0.05 <= made.nmse_db
     if snr_db <= 10 and not hardware.phase_drift:
         rows = sensing(made.patterns, hardware.direct_path)
+        noise = problem.noise_variance * (
+            noise_covariance(made.patterns) + 1e-7 * np.eye(len(rows))
+        )
         matrix, wanted = kernel.dense(), np.arange(kernel.size) % kernel.columns < hardware.elements
-        remaining = matrix - textbook_gain(matrix, rows, problem.noise_variance) @ rows @ matrix
+        remaining = matrix - textbook_gain(matrix, rows, noise) @ rows @ matrix
         ratio = remaining.diagonal()[wanted].sum().real / matrix.diagonal()[wanted].sum().real
         assert made.nmse_db == pytest.approx(10 * np.log10(ratio), abs=0.01)
 
@@ -139,8 +146,7 @@ def test_the_searches_for_large_arrays_are_nearly_as_good_on_limited_hardware(li
 
     small, rounded = reached("armo-joint"), reached("armo-paper")
     assert small < reached("armo") - 0.03
-    for module in (greedy, joint):
-        monkeypatch.setattr(module, "SMALL_SIZE", 0)
+    monkeypatch.setattr(base, "SMALL_SIZE", 0)
     assert reached("armo-joint") < min(small + 0.3, rounded - 0.1)
     assert reached("armo") < small + 0.6
 
@@ -155,8 +161,18 @@ def test_nothing_depends_on_scale(scale):
 @given(hardware=hardware_of_any_kind())
 def test_the_gradient_matches_finite_differences(hardware):
     rng = np.random.default_rng(1)
-    kernel = DenseKernel(covariance(rng, hardware.antennas * hardware.columns), hardware.antennas)
-    cost = LogError(Problem(kernel, hardware, 0.3).space(5, 0, 1e9), hardware.draw(5, rng), False)
+    size, antennas = hardware.size, hardware.antennas
+    kernels = [
+        DenseKernel(covariance(rng, size), antennas),
+        FactorKernel(normal(rng, size, 3), antennas),
+    ]
+    sides = (covariance(rng, count)[None] for count in (antennas, hardware.columns))
+    users = Users.of(
+        [Problem(kernel, hardware, 0.3) for kernel in [*kernels, KroneckerKernel(*sides)]]
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(refine, "_SINGLE_RANGE", 0)
+        cost = LogError(users, hardware.draw(5, rng), False)
     point, step = (
         cost.start + 0.05 * rng.random(len(cost.start)),
         1e-6 * rng.standard_normal(len(cost.start)),
@@ -171,7 +187,7 @@ def every_pattern(hardware):
         combiners, itertools.product(hardware.ris_states, repeat=hardware.elements)
     )
     w, v = zip(*(((1, *w), v) for w, v in pairs), strict=True)
-    return Patterns(np.array(w) / hardware.antennas**0.5, np.array(v))
+    return Patterns(np.array(w)[:, None] / hardware.antennas**0.5, np.array(v))
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -198,7 +214,7 @@ def test_a_discrete_beam_is_the_one_that_exhaustive_search_finds(seed, states, d
     channels = normal(np.random.default_rng(seed), 1 + seed % 3, 3, 6 + direct)
     best = np.mean(np.abs(every_pattern(hardware).observe(channels)) ** 2, axis=0).max()
     beam = beamform(channels, hardware)
-    assert_obeys(beam.pattern, hardware)
+    assert_obeys(Patterns(beam.combiners[None], beam.phase_shifts[None]), hardware)
     assert beam.gain_db == pytest.approx(10 * np.log10(best))
 
 
@@ -211,15 +227,15 @@ def test_a_continuous_beam_for_one_antenna_aligns_every_path(rng):
 
 @pytest.mark.parametrize("method", ["armo-joint", "random"])
 def test_the_fewest_pilots_reach_the_target_and_one_fewer_does_not(method):
-    made = fewest_pilots(standard(), -8, 500, method)
+    made = fewest_pilots(standard(), -8, 500, partial(design, standard(), method=method))
     assert made.nmse_db <= -8 < design(standard(), len(made.patterns) - 1, method).nmse_db
 
 
 def test_a_target_out_of_reach_names_the_best_figure():
     with pytest.raises(InputError, match=f"{standard().bound_db(20):.2f} dB"):
-        fewest_pilots(standard(), -30, 20)
-    with pytest.raises(InputError, match="random reaches -3"):
-        fewest_pilots(standard(), -5, 20, "random")
+        fewest_pilots(standard(), -30, 20, partial(design, standard()))
+    with pytest.raises(InputError, match="method reaches -3"):
+        fewest_pilots(standard(), -5, 20, partial(design, standard(), method="random"))
 
 
 def test_dft_patterns_are_orthogonal_and_set_a_direct_path_apart():
@@ -248,13 +264,42 @@ def test_large_kernels_are_designed_without_their_matrix(form, rng, monkeypatch)
         assert 0 < design(problem, 12, method).nmse_db - problem.bound_db(12) < 0.6
 
 
+@pytest.mark.parametrize("chains", [1, 2, 8])
+def test_large_users_share_a_schedule_without_their_matrices(chains, monkeypatch):
+    hardware = Hardware(8, 196, (14, 14), rf_chains=chains)
+    sides = [
+        (cdl_kernel(8, (1, 1), model), cdl_kernel(1, (14, 14), model))
+        for model in ("CDL-A", "CDL-C")
+    ]
+    users = [Problem(KroneckerKernel(bs[None], ris[None]), hardware, 0.1) for bs, ris in sides]
+    dense = KroneckerKernel.dense
+    monkeypatch.setattr(
+        KroneckerKernel, "dense", lambda self: dense(self) if self.antennas == 1 else None
+    )
+    joint, greedy, drawn = (
+        design(users, 12, method).nmse_db for method in ("armo-joint", "armo", "random")
+    )
+    assert joint < greedy < drawn - 0.3
+
+
+def test_modes_design_a_digital_receiver_as_well_as_its_matrix_does():
+    hardware = Hardware(8, 36, (6, 6), rf_chains=8)
+    kernel = KroneckerKernel(cdl_kernel(8, (1, 1))[None], cdl_kernel(1, (6, 6))[None])
+    apart, whole = (
+        design(Problem(form, hardware, 1.0), 10)
+        for form in (kernel, DenseKernel(kernel.dense(), 8))
+    )
+    assert apart.nmse_db == pytest.approx(textbook_nmse_db(kernel.dense(), apart.patterns, 1.0))
+    assert apart.nmse_db < whole.nmse_db + 0.1
+
+
 @pytest.mark.parametrize("method", get_args(Method))
 def test_one_antenna_gets_the_predicted_nmse_with_no_combiner(method, rng):
     matrix = cdl_kernel(1, (5, 5))
     problem = Problem(DenseKernel(matrix, 1), Hardware(1, 25, (5, 5)), 0.1)
     made, channels = design(problem, 12, method), gaussian_channels(rng, matrix, 1, 4000)
     received = radio(made.patterns, channels) + 0.1**0.5 * normal(rng, 4000, 12)
-    measured = nmse_db(made.posterior.estimate(received), channels)
+    measured = nmse_db(made.estimators[0].whole.estimate(received), channels)
     assert measured == pytest.approx(made.nmse_db, abs=0.2)
     assert method != "armo-joint" or measured < problem.bound_db(12) + 0.4
 

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from rispilot.core.designs import Problem, design
-from rispilot.core.estimators import Estimator, Received, SequentialEstimator
+from rispilot.core.estimators import Estimator, SequentialEstimator
 from rispilot.core.estimators.mmse import posterior
 from rispilot.core.hardware import Hardware, uniform_states
 from rispilot.core.kernels import DenseKernel, FactorKernel, JoinedKernel
+from rispilot.core.observation import Observation
 from tests.support.cases import (
     cdl_kernel,
     covariance,
@@ -29,10 +30,10 @@ def test_the_model_is_equation_1_of_the_paper(rng):
     hop, user, patterns = normal(rng, 12, 2), normal(rng, 12), HARDWARE.draw(5, rng)
     printed = [
         w.conj() @ hop.conj().T @ np.diag(theta) @ user
-        for w, theta in zip(patterns.combiners, patterns.phase_shifts, strict=True)
+        for w, theta in zip(patterns.combiners[:, 0], patterns.phase_shifts, strict=True)
     ]
     channel = hop.conj().T * user
-    assert np.allclose(patterns.observe(channel), printed)
+    assert np.allclose(patterns.observe(channel)[:, 0], printed)
     assert np.allclose(patterns.rows() @ channel.ravel(), printed)
 
 
@@ -41,7 +42,7 @@ def test_monte_carlo_error_matches_the_prediction(rng):
     channels = gaussian_channels(rng, matrix, 2, 20_000)
     received = radio(patterns, channels) + 0.1**0.5 * normal(rng, 20_000, 9)
     estimator = estimator_for(matrix, patterns)
-    estimate, rows = estimator.mmse(Received(received)), sensing(patterns)
+    estimate, rows = estimator.mmse(Observation.of_frames(patterns, received)), sensing(patterns)
     assert nmse_db(estimate.channels, channels) == pytest.approx(estimate.nmse_db, abs=0.1)
     assert estimate.fit == pytest.approx(1, abs=0.02)
     determinant = np.linalg.det(np.eye(9) + rows @ matrix @ rows.conj().T / 0.1).real
@@ -55,9 +56,9 @@ def test_a_singular_kernel_at_120_db_matches_the_information_form(rng):
     exact = (factor @ remaining @ factor.conj().T).trace().real
     channel = (factor @ normal(rng, 4)).reshape(1, 2, 12)
     for kernel in (FactorKernel(factor, 2), DenseKernel(factor @ factor.conj().T, 2)):
-        model = posterior(kernel, patterns, noise)
+        model = posterior(kernel, patterns, noise, 12)
         assert model.error == pytest.approx(exact, rel=1e-3, abs=0)
-        assert nmse_db(model.estimate(patterns.observe(channel)), channel) < -200
+        assert nmse_db(model.estimate(patterns.observe(channel)[..., 0]), channel) < -200
 
 
 @pytest.mark.parametrize("factored", [False, True])
@@ -72,22 +73,25 @@ def test_missing_pilots_and_symbols_match_the_textbook(rng, symbols, factored):
     }[symbols]
     values, estimator = normal(rng, 3, 4), estimator_for(matrix, patterns)
     assert not factored or estimator.whole.error > 0
-    estimate = estimator.mmse(Received(values, indices, sent))
+    estimate = estimator.mmse(Observation.of_frames(patterns, values, indices, sent))
     for frame, own in enumerate(np.broadcast_to(1 if sent is None else sent, (3, 4))):
         gain = textbook_gain(matrix, own[:, None] * sensing(patterns)[indices], 0.1)
         assert np.allclose(estimate.channels[frame].ravel(), gain @ values[frame])
 
 
+@pytest.mark.parametrize("chains", [1, 2, 3])
 @pytest.mark.parametrize("drifting", [False, True])
-def test_pilot_by_pilot_equals_the_batch_in_any_order(rng, drifting):
-    hardware = Hardware(2, 12, phase_drift=drifting)
+def test_pilot_by_pilot_equals_the_batch_in_any_order(rng, drifting, chains):
+    hardware = Hardware(3, 8, phase_drift=drifting, rf_chains=chains)
     estimator = estimator_for(covariance(rng, 24), hardware.draw(8, rng), 0.1, hardware)
-    frame = SequentialEstimator(estimator.whole, drifting)
+    frame = SequentialEstimator(estimator)
     for order in ([0, 1, 2, 3, 4, 5, 6, 7], [0, 1, 5, 2, 7], [0, 1, 2, 3]):
-        order, values = np.array(order), normal(rng, len(order))
+        order, values = np.array(order), normal(rng, len(order), chains)
         for count in range(1, len(order) + 1):
             frame.add(order[count - 1 : count], values[count - 1 : count])
-            batch = estimator.mmse(Received(values[None, :count], order[:count]))
+            batch = estimator.mmse(
+                Observation.of_frames(estimator.patterns, values[None, :count], order[:count])
+            )
             channel, predicted = frame.estimate()
             assert np.allclose(channel, batch.channels[0])
             assert predicted == pytest.approx(batch.nmse_db)
@@ -96,7 +100,9 @@ def test_pilot_by_pilot_equals_the_batch_in_any_order(rng, drifting):
 
 def test_least_squares_is_the_pseudo_inverse(rng):
     patterns, values = HARDWARE.draw(9, rng), normal(rng, 2, 9)
-    channels = estimator_for(None, patterns).classical(Received(values), "ls")
+    channels = estimator_for(None, patterns).classical(
+        Observation.of_frames(patterns, values), "ls"
+    )
     assert np.allclose(channels.reshape(2, -1), values @ np.linalg.pinv(sensing(patterns)).T)
 
 
@@ -106,7 +112,7 @@ def test_omp_recovers_plane_waves_from_few_pilots(rng):
         np.exp(2j * np.pi * (k * m / 16 + 3 * k * r / 32 - k * c / 32)) / k for k in (2, 9)
     )
     patterns, channel = hardware.draw(48, rng), channel.reshape(1, 4, 64)
-    received = Received(radio(patterns, channel) + 0.01 * normal(rng, 48))
+    received = Observation.of_frames(patterns, radio(patterns, channel) + 0.01 * normal(rng, 48))
     assert (
         nmse_db(estimator_for(None, patterns, 1e-4, hardware).classical(received, "omp"), channel)
         < -25
@@ -119,7 +125,12 @@ def test_a_direct_path_does_not_leak_into_a_classical_estimate(rng, name):
     patterns, channel = hardware.draw(10, rng), normal(rng, 1, 2, 13)
     estimator = estimator_for(None, patterns, 0.1, hardware)
     weak, strong = (
-        estimator.classical(Received(radio(patterns, channel * np.append(np.ones(12), gain))), name)
+        estimator.classical(
+            Observation.of_frames(
+                patterns, radio(patterns, channel * np.append(np.ones(12), gain))
+            ),
+            name,
+        )
         for gain in (1, 1e5)
     )
     assert np.allclose(weak[..., :12], strong[..., :12], atol=1e-6)
@@ -144,7 +155,7 @@ def test_drift_costs_little_and_the_channel_is_that_of_mid_frame(rng, antennas, 
         )
         estimates = (
             Estimator(lambda: kernel, hardware, made.patterns, 0.1)
-            .mmse(Received(received))
+            .mmse(Observation.of_frames(made.patterns, received))
             .channels
         )
         return nmse_db(estimates[..., :-1], cascaded), made.nmse_db, nmse_db(estimates, channels)

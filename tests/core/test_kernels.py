@@ -8,9 +8,9 @@ from rispilot.core.kernels import (
     FactorKernel,
     JoinedKernel,
     KroneckerKernel,
+    base,
     checked_dense,
     hops_kernel,
-    kronecker,
 )
 from rispilot.core.patterns import Patterns
 from tests.support.cases import covariance, normal, sensing
@@ -35,11 +35,12 @@ def pair(request, rng):
 
 
 @pytest.mark.parametrize("small_size", [1000, 0], ids=["small", "large"])
-def test_every_form_agrees_with_dense(pair, rng, monkeypatch, small_size):
-    monkeypatch.setattr(kronecker, "SMALL_SIZE", small_size)
+@pytest.mark.parametrize("chains", [1, 2])
+def test_every_form_agrees_with_dense(pair, rng, monkeypatch, small_size, chains):
+    monkeypatch.setattr(base, "SMALL_SIZE", small_size)
     kernel, matrix = pair
-    dense, patterns = DenseKernel(matrix, M), Patterns(normal(rng, 4, M), normal(rng, 4, N))
-    rows, w, v = sensing(patterns), patterns.combiners[0], patterns.phase_shifts[0]
+    dense, patterns = DenseKernel(matrix, M), Patterns(normal(rng, 4, chains, M), normal(rng, 4, N))
+    rows, w, v = sensing(patterns), patterns.combiners[0, 0], patterns.phase_shifts[0]
     assert np.allclose(kernel.dense(), matrix)
     assert np.allclose(kernel.cross(patterns), rows @ matrix)
     assert np.allclose(kernel.scaled(3.0).apply(rows), 3 * rows @ matrix)
@@ -48,14 +49,14 @@ def test_every_form_agrees_with_dense(pair, rng, monkeypatch, small_size):
     assert np.allclose(kernel.eigenvalues(4)[:4], np.linalg.eigvalsh(matrix)[::-1][:4], rtol=1e-4)
     variance = rows[0] @ matrix @ rows[0].conj()
     for form in (kernel, dense):
-        assert np.allclose(v @ form.surface_form(w) @ v.conj(), variance)
+        assert np.allclose(v @ form.surface_form(w[None]) @ v.conj(), variance)
         assert np.allclose(w.conj() @ form.antenna_form(v) @ w, variance)
-    ours, theirs = (form.explained(patterns, np.eye(4)) for form in (kernel, dense))
+    ours, theirs = (form.explained(patterns, np.eye(4 * chains)) for form in (kernel, dense))
     assert np.allclose(ours.variance, theirs.variance)
     assert np.allclose(ours.gradient.combiners, theirs.gradient.combiners)
     assert np.allclose(ours.gradient.phase_shifts, theirs.gradient.phase_shifts)
     for noise in (0.1, 1e-13):
-        ours, theirs = (posterior(form, patterns, noise) for form in (kernel, dense))
+        ours, theirs = (posterior(form, patterns, noise, N) for form in (kernel, dense))
         assert np.allclose(ours.gain, theirs.gain)
         assert ours.nmse_db == pytest.approx(theirs.nmse_db)
 

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from rispilot.core.angular import AngularGrid
 from rispilot.core.designs import Problem, design
-from rispilot.core.estimators import Received
 from rispilot.core.hardware import Hardware, uniform_states
 from rispilot.core.kernels import DenseKernel
 from rispilot.core.learners import (
@@ -13,9 +12,10 @@ from rispilot.core.learners import (
     ChannelFrame,
     LinkModel,
     PaperLearner,
-    PilotFrame,
     learn_batch,
+    next_design,
 )
+from rispilot.core.observation import Observation
 from tests.support.cases import (
     cdl_kernel,
     covariance,
@@ -36,9 +36,9 @@ def run(learner, channels, pilots, noise=0.1, spoil=lambda frame, received: rece
     """Close the loop; return the last learner, the estimates, the predictions and the frames."""
     rng, estimates, frames = np.random.default_rng(3), [], []
     for number, channel in enumerate(channels):
-        patterns = learner.design(pilots).patterns
+        patterns = next_design([learner], pilots).patterns
         received = radio(patterns, channel[None]) + noise**0.5 * normal(rng, pilots)
-        frames.append(PilotFrame(patterns, Received(spoil(number, received))))
+        frames.append(Observation.of_frames(patterns, spoil(number, received)).as_one_frame())
         learner, estimate = learner.learn(frames[-1])
         estimates.append(estimate)
     return (
@@ -56,7 +56,7 @@ def known_db(pilots, kernel=KERNEL):
 def true_nmse_db(problem, kernel, pilots):
     """The error on the true `kernel` of a design and an estimator made for `problem`."""
     made = design(problem, pilots)
-    gain = made.posterior.gain.T
+    gain = made.estimators[0].whole.gain.T
     missed = np.eye(len(kernel)) - gain @ sensing(made.patterns)
     error = (missed @ kernel @ missed.conj().T).trace().real + 0.1 * np.sum(np.abs(gain) ** 2)
     return 10 * np.log10(error / kernel.trace().real)
@@ -192,12 +192,13 @@ def test_any_frames_leave_a_usable_kernel(kind, hardware, frames, window, noise,
             if form == "same channel"
             else normal(rng, count, *fixed.shape)
         )
-        frame, patterns = ChannelFrame(gain * direct * channels), learner.design(pilots).patterns
+        frame, patterns = (
+            ChannelFrame(gain * direct * channels),
+            next_design([learner], pilots).patterns,
+        )
         if form != "channel":
-            received = radio(patterns, frame.channels) + gain * noise**0.5 * normal(
-                rng, count, pilots
-            )
-            frame = PilotFrame(patterns, Received(received))
+            received = radio(patterns, frame.channels, gain**2 * noise, rng)
+            frame = Observation.of_frames(patterns, received).as_one_frame()
         learner, estimate = learner.learn(frame)
         assert np.isfinite(estimate.channels).all() and np.isfinite(estimate.nmse_db)
         values = np.linalg.eigvalsh(learner.problem.cascaded.dense())

@@ -2,6 +2,7 @@ import csv
 import re
 import subprocess
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,6 +18,7 @@ from rispilot.core.simulation import SCHEMES
 from tests.support.cases import (
     cdl_kernel,
     gaussian_channels,
+    noise_covariance,
     normal,
     sensing,
     textbook_gain,
@@ -49,6 +51,45 @@ def test_design_then_estimate(suffix, rng):
     run(f"estimate --design d.{suffix} --received y.csv {again} --out h.npz")
     expected = received @ textbook_gain(KERNEL, sensing(load(f"d.{suffix}")), 0.1).T
     assert np.allclose(load("h.npz").channel, expected.reshape(3, 2, 12))
+
+
+@pytest.mark.parametrize("suffix", ["npz", "mat", "npy", "csv"])
+@pytest.mark.parametrize("chains", [2, 3])
+def test_a_schedule_for_several_chains_and_users(suffix, chains, rng):
+    kernels = [cdl_kernel(3, (2, 2), model) for model in ("CDL-A", "CDL-D")]
+    for name, kernel in zip("ab", kernels, strict=True):
+        np.save(name, kernel)
+    hardware = f"--antennas 3 --elements 2x2 --rf-chains {chains}"
+    users = "--kernels a.npy b.npy --noise-variance 1 0.2"
+    for out in {"npz", suffix}:
+        run(f"design {hardware} {users} --pilots 5 --out d.{out}")
+    design = SimpleNamespace(**{"combiners": None} | dict(np.load("d.npz")))
+    received = normal(rng, 5, chains)
+    write_arrays(Path(f"y.{suffix}"), {"received": received}, {})
+    again = f"{hardware} --kernel b.npy --noise-variance 0.2" * (suffix in ("npy", "csv"))
+    run(f"estimate --design d_user1.{suffix} --received y.{suffix} {again} --out h.npz")
+    gain = textbook_gain(kernels[1], sensing(design), 0.2 * noise_covariance(design))
+    assert np.allclose(load("h.npz").channel.ravel(), gain @ received.ravel())
+
+
+def test_a_log_of_several_chains_teaches_the_same_in_both_layouts(rng):
+    w, v, received = normal(rng, 6, 4, 2, 3), normal(rng, 6, 4, 4), normal(rng, 6, 4, 2)
+    np.savez("log.npz", combiners=w, phase_shifts=v, received=received)
+    rows = {"combiners": w, "phase_shifts": v, "received": received}
+    rows = {name: array.reshape(24, -1) for name, array in rows.items()}
+    write_arrays(Path("log.csv"), {"frame": np.arange(24) // 4} | rows, {})
+    for kind in ("npz", "csv"):
+        run(f"learn --log log.{kind} --antennas 3 --elements 2x2 --rf-chains 2 --out {kind}.npz")
+    assert np.allclose(load("npz.npz").kernel, load("csv.npz").kernel)
+
+
+def test_simulate_puts_users_of_a_digital_receiver_on_one_schedule(tmp_path):
+    sweeps = "--pilot-sweep 6 --snr-sweep 10 --pilots 6 --curve-pilots 6 --training-frames 8"
+    run(f"simulate {GEOMETRY} --rf-chains 2 --scenarios CDL-A CDL-C {sweeps} --quick --out r")
+    with (tmp_path / "r" / "nmse_vs_pilots.csv").open() as file:
+        found = {row["scheme"]: float(row["total_nmse_db"]) for row in csv.DictReader(file)}
+    assert set(SCHEMES) - found.keys() == {"ice-filling"}
+    assert found["bound"] < found["armo-joint"] < found["armo-trained"] < found["ls"]
 
 
 def test_a_matlab_kernel_is_found_and_reordered():

@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 import json
 import resource
 import shutil
@@ -14,7 +15,7 @@ import numpy as np
 import psutil
 import pytest
 
-from rispilot import BusyError, Client, ConflictError, RispilotError, StorageFullError
+from rispilot import BusyError, Client, ConflictError, Local, RispilotError, StorageFullError
 from rispilot.app.http.jobs import Job
 from rispilot.app.http.pool import Pool
 from rispilot.app.schemas.requests import BeamRequest
@@ -237,6 +238,27 @@ def test_a_store_of_format_1_opens_and_moves_to_redis_and_back(redis, tmp_path):
     assert links_command("import", backup, RISPILOT_DATA_DIR=new).returncode == 0
     with Server(new, **ONE) as server:
         assert_format_1_opens(server.url)
+
+
+def test_a_store_and_a_backup_of_format_2_open(tmp_path):
+    stored, restored = Server(tmp_path / "stored", **ONE), tmp_path / "restored"
+    shutil.copy(DATA / "format2.sqlite3", tmp_path / "stored" / "rispilot.sqlite3")
+    with closing(sqlite3.connect(tmp_path / "stored" / "rispilot.sqlite3")) as store, store:
+        (design_id,) = store.execute(
+            "UPDATE designs SET used = ? RETURNING key", (time.time(),)
+        ).fetchone()
+    assert (
+        links_command("import", DATA / "format2.links", RISPILOT_DATA_DIR=restored).returncode == 0
+    )
+    with stored, Client(stored.url) as served, Local(restored) as local:
+        # Two digital antennas, an identity kernel, noise 1 and the one pattern [1, -1].
+        assert np.allclose(served.estimate(design_id, [3, 6j]).channel, [[1, -1], [2j, -2j]])
+        for client, (name, chains) in itertools.product(
+            (served, local), (("hybrid", 2), ("digital", 3))
+        ):
+            link = client.link(name)
+            assert (link.info().frames, link.info().rf_chains) == (3, chains)
+            assert link.update(link.design(4), np.full((4, chains), 1j)).frames == 4
 
 
 def start_slow_design(pool, client, server):

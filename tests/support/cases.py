@@ -1,10 +1,12 @@
 """Kernels and channels, and plain reference formulas that share no code with the product."""
 
-import importlib.util
+import importlib
+import sys
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from rispilot.core.channel import Hop, PlanarArray, Scenario
 
@@ -33,14 +35,13 @@ def site(name, frames=160):
     return hop * users[:frames, None, :], direct[:frames]
 
 
-def yardstick():
-    """Return the independent implementation of Algorithm 1, or None where it is absent."""
-    if not (SHARED / "yardstick.py").exists():
+def outside(name):
+    """Return an independent implementation that lies beside the checkout, or None."""
+    if not (SHARED / f"{name}.py").exists():
         return None
-    spec = importlib.util.spec_from_file_location("yardstick", SHARED / "yardstick.py")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    if str(SHARED) not in sys.path:
+        sys.path.append(str(SHARED))
+    return importlib.import_module(name)
 
 
 def normal(rng, *shape):
@@ -60,23 +61,41 @@ def gaussian_channels(rng, kernel, antennas, frames):
     return flat.reshape(frames, antennas, -1)
 
 
+def combiners_of(design):
+    """Return (Q, R, M), for a client's design or the numerics' patterns."""
+    pilots = len(design.phase_shifts)
+    if design.combiners is None:
+        return np.tile(np.eye(design.rf_chains), (pilots, 1, 1))
+    return design.combiners.reshape(pilots, -1, design.combiners.shape[-1])
+
+
 def sensing(design, direct=False):
     shifts = np.pad(design.phase_shifts, ((0, 0), (0, int(direct))), constant_values=1)
-    return np.array([np.kron(w.conj(), v) for w, v in zip(design.combiners, shifts, strict=True)])
+    pairs = zip(combiners_of(design), shifts, strict=True)
+    return np.vstack([np.kron(w.conj(), v) for w, v in pairs])
 
 
-def radio(design, channels):
-    """Return the noise-free pilots that hardware would see; one antenna has no combiner to set."""
+def noise_covariance(design):
+    """Return that of a frame's samples, for unit noise at each antenna."""
+    return block_diag(*(w.conj() @ w.T for w in combiners_of(design)))
+
+
+def radio(design, channels, noise=0.0, rng=None):
+    """Return the pilots that hardware would see; one antenna has no combiner to set."""
     antennas, elements = channels.shape[-2], design.phase_shifts.shape[1]
     at_antennas = channels[..., :elements] @ design.phase_shifts.T
     at_antennas = at_antennas + channels[..., elements:].sum(axis=-1, keepdims=True)
+    if noise:
+        at_antennas = at_antennas + noise**0.5 * normal(rng, *at_antennas.shape)
     if antennas == 1:
         return at_antennas[..., 0, :]
-    return np.einsum("qm,...mq->...q", design.combiners.conj(), at_antennas)
+    received = np.einsum("qrm,...mq->...qr", combiners_of(design).conj(), at_antennas)
+    return received if received.shape[-1] > 1 else received[..., 0]
 
 
 def textbook_gain(kernel, rows, noise):
-    gram = rows @ kernel @ rows.conj().T + noise * np.eye(len(rows))
+    """`noise` is a variance or a covariance."""
+    gram = rows @ kernel @ rows.conj().T + np.dot(noise, np.eye(len(rows)))
     return kernel @ rows.conj().T @ np.linalg.inv(gram)
 
 

@@ -40,11 +40,16 @@ LOSSY = np.array([0.6, 0.5 * np.exp(2j), 0.1j])
 def hardware_of_any_kind(draw):
     elements = draw(st.integers(1, 6))
     labels = st.lists(st.integers(-1, 2), min_size=elements, max_size=elements).map(np.array)
+    antennas = draw(st.integers(1, 3))
+    chains = draw(st.integers(1, antennas))
     return Hardware(
-        draw(st.integers(1, 3)),
+        antennas,
         elements,
         ris_states=draw(st.sampled_from([None, uniform_states(1), uniform_states(3), LOSSY])),
-        combiner_states=draw(st.sampled_from([None, uniform_states(1), uniform_states(2)])),
+        combiner_states=None
+        if chains == antennas > 1
+        else draw(st.sampled_from([None, uniform_states(1), uniform_states(2)])),
+        rf_chains=chains,
         groups=draw(st.none() | labels),
         direct_path=draw(st.booleans()),
         phase_drift=draw(st.booleans()),

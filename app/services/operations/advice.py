@@ -3,10 +3,11 @@
 import numpy as np
 
 from rispilot.codec import ALL_REAL, all_real
-from rispilot.core.estimators import Estimate, Estimator, Received
+from rispilot.core.estimators import Estimate, Estimator
 from rispilot.core.estimators.fit import Mistake
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners import Learner, PaperLearner
+from rispilot.core.observation import Observation
 
 _FAR_NOISE_RATIO = 3.0
 _ENTRY_ORDER = "a kernel's index must be m * N + n, which MATLAB's H(:) is not"
@@ -31,7 +32,7 @@ def about_received(values: np.ndarray) -> list[str]:
 
 
 def about_fit(
-    estimator: Estimator, received: Received, estimate: Estimate, origin: str, noise_given: bool
+    estimator: Estimator, received: Observation, estimate: Estimate, origin: str, noise_given: bool
 ) -> list[str]:
     """Warn when kernel and noise do not explain the pilots; `origin` is the kernel's form."""
     hardware, high = estimator.hardware, estimate.fit > 1

@@ -10,9 +10,9 @@ def beamform(job: BeamJob, _: Catalogue) -> BeamReply:
     """Return the beam with the most received power."""
     beam = designs.beamform(job.channels, job.hardware)
     return BeamReply(
-        combiner=beam.pattern.combiners[0],
-        phase_shifts=beam.pattern.phase_shifts[0],
-        state_indices=job.hardware.state_indices(beam.pattern.phase_shifts[0]),
+        combiner=beam.combiners[0] if len(beam.combiners) == 1 else beam.combiners,
+        phase_shifts=beam.phase_shifts,
+        state_indices=job.hardware.state_indices(beam.phase_shifts),
         gain_db=beam.gain_db,
         direct_gain_db=beam.direct_gain_db,
     )

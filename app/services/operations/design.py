@@ -1,52 +1,79 @@
 """Design pilots, or score the caller's own, and store them."""
 
-from rispilot.app.schemas.replies import DesignReply
+from collections.abc import Sequence
+from functools import partial
+
+from rispilot.app.schemas.replies import DesignReply, UserReply
 from rispilot.app.services.operations import advice
 from rispilot.app.services.reading.design import DesignJob, Target
 from rispilot.app.services.stored.catalogue import Catalogue
+from rispilot.app.services.stored.forms import plain_combiners
 from rispilot.app.services.stored.links import Link
 from rispilot.core import designs
-from rispilot.core.designs import Design, Problem
+from rispilot.core.designs import Design
+from rispilot.core.learners import next_design
 from rispilot.core.patterns import Patterns
 
 
 def design(job: DesignJob, stored: Catalogue) -> DesignReply:
-    """Return the design, once it is stored."""
-    (problem, source), made = job.user, _make(job)
+    """Return the design, once each user's is stored."""
+    made, design_ids, warnings = _make(job), [], []
+    for (_, source), estimator in zip(job.users, made.estimators, strict=True):
+        if isinstance(source, Link):
+            design_id, record = source.design_entry(made.patterns)
+            stored.links.keep_design(source, design_id, record)
+            whose = f"Link {source.id}: " * job.listed
+            warnings += [whose + warning for warning in advice.about_learner(source.learner)]
+        else:
+            design_id = stored.designs.save(source, estimator)
+        design_ids.append(design_id)
     method = "given" if isinstance(job.goal, Patterns) else job.method
-    if not isinstance(source, Link):
-        return design_reply(stored.designs.save(source, problem, made), method, problem, made, [])
-    design_id, record = source.design_entry(made.patterns)
-    stored.links.keep_design(source, design_id, record)
-    return design_reply(design_id, method, problem, made, advice.about_learner(source.learner))
+    return design_reply(design_ids, method, made, warnings, job.listed)
 
 
 def design_reply(
-    design_id: str, method: str, problem: Problem, made: Design, warnings: list[str]
+    design_ids: Sequence[str], method: str, made: Design, warnings: list[str], listed: bool = False
 ) -> DesignReply:
-    """Return what a caller is told of a design."""
+    """Return what a caller is told of a design; `listed` tells of each user apart."""
     patterns = made.patterns
+    energy = made.estimators[0].measurement.cascaded.energy()
+    users = [
+        UserReply(
+            design_id=design_id,
+            noise_variance=problem.noise_variance,
+            predicted_nmse_db=estimator.nmse_db,
+            bound_nmse_db=problem.bound_db(len(patterns), energy),
+            mutual_information_bits=estimator.whole.information_bits,
+        )
+        for design_id, problem, estimator in zip(
+            design_ids, made.users.problems, made.estimators, strict=True
+        )
+    ]
+    noise_variances = {user.noise_variance for user in users}
     return DesignReply(
-        design_id=design_id,
+        design_id=None if listed else design_ids[0],
         method=method,
         pilots=len(patterns),
-        combiners=patterns.combiners,
+        rf_chains=patterns.chains,
+        combiners=plain_combiners(patterns),
         phase_shifts=patterns.phase_shifts,
-        state_indices=problem.hardware.state_indices(patterns.phase_shifts),
-        noise_variance=problem.noise_variance,
+        state_indices=made.users.hardware.state_indices(patterns.phase_shifts),
+        noise_variance=noise_variances.pop() if len(noise_variances) == 1 else None,
         predicted_nmse_db=made.nmse_db,
-        bound_nmse_db=problem.bound_db(len(patterns), patterns.energy()),
-        mutual_information_bits=made.posterior.information_bits,
+        bound_nmse_db=made.users.mean_db(user.bound_nmse_db for user in users),
+        mutual_information_bits=sum(user.mutual_information_bits for user in users),
+        users=users if listed else None,
         warnings=warnings,
     )
 
 
 def _make(job: DesignJob) -> Design:
-    (problem, source), goal, method, seed = job
+    problems, goal = [user.problem for user in job.users], job.goal
     if isinstance(goal, Patterns):
-        return designs.score(problem, goal)
+        return designs.score(problems, goal)
+    learners = [user.source.learner for user in job.users if isinstance(user.source, Link)]
+    search = partial(next_design, learners) if learners else partial(designs.design, problems)
+    make = partial(search, method=job.method, seed=job.seed)
     if isinstance(goal, Target):
-        return designs.fewest_pilots(problem, goal.nmse_db, goal.most_pilots, method, seed)
-    if isinstance(source, Link):
-        return source.learner.design(goal, method, seed)
-    return designs.design(problem, goal, method, seed)
+        return designs.fewest_pilots(problems, goal.nmse_db, goal.most_pilots, make)
+    return make(goal)

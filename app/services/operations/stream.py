@@ -11,8 +11,9 @@ from rispilot.app.services.operations import advice
 from rispilot.app.services.reading.stream import read_next_pilots, read_whole_frames
 from rispilot.app.settings import Limits
 from rispilot.codec import all_finite
-from rispilot.core.estimators import Estimator, Received, SequentialEstimator, estimate_cost
+from rispilot.core.estimators import Estimator, SequentialEstimator, estimate_cost
 from rispilot.core.kernels import Footprint
+from rispilot.core.observation import Observation
 
 WIRE = np.dtype("<c8")
 
@@ -21,27 +22,26 @@ class Stream:
     """A message that is refused leaves the frame in progress as it was."""
 
     def __init__(self, estimator: Estimator, limits: Limits) -> None:
-        self._estimator, self._limits, self._whole = estimator, limits, estimator.whole
-        self.pilots = len(estimator.patterns)
+        self._estimator, self._limits, hardware = estimator, limits, estimator.hardware
+        self.pilots, self.chains = len(estimator.patterns), hardware.rf_chains
         # The pilots of this frame that have come, or were marked as not sent.
         self._passed = np.zeros(self.pilots, bool)
-        turns = 20 if estimator.hardware.phase_drift else 1
-        self.products_per_frame = self._whole.loadings.size * turns
+        turns = 20 if hardware.phase_drift else 1
+        self.products_per_frame = self.pilots * self.chains * hardware.size * turns
+        self._gain = estimator.plain_gain(WIRE)
 
     @cached_property
     def _frame(self) -> SequentialEstimator:
-        return SequentialEstimator(self._whole, self._estimator.hardware.phase_drift)
-
-    @cached_property
-    def _wire_gain(self) -> np.ndarray:
-        return self._whole.gain.astype(WIRE)
+        return SequentialEstimator(self._estimator)
 
     def add(self, message: StreamMessage) -> StreamReply:
         """Take the next pilots of the frame, and return the estimate so far."""
         frame = self._frame
-        if (pilots := read_next_pilots(message, self._passed)) is not None:
+        if (
+            pilots := read_next_pilots(message, self._estimator.patterns, self._passed)
+        ) is not None:
             assert pilots.indices is not None
-            sent = slice(None) if pilots.symbols is None else pilots.symbols[0] != 0
+            sent = slice(None) if pilots.symbols is None else pilots.snapshot_symbols[0] != 0
             frame.add(pilots.indices[sent], pilots.demodulated()[0, sent])
             self._passed[pilots.indices] = True
         channel, nmse_db = frame.estimate()
@@ -59,17 +59,19 @@ class Stream:
         )
 
     def estimate_frames(self, frames: np.ndarray) -> np.ndarray:
-        """Return the flattened channels of whole frames, (F, Q); both are complex64."""
+        """Return the flattened channels of whole frames, (F, Q R); both are complex64."""
         estimator, limits = self._estimator, self._limits
         hardware = estimator.hardware
         limits.require("frames", len(frames), "frames", "received")
-        limits.afford(estimate_cost(hardware, Footprint(), Received(frames)), "received")
-        if not (hardware.direct_path or hardware.phase_drift):
+        footprint = Footprint(separable=estimator.kernel().footprint.separable)
+        whole = Observation.of_frames(estimator.patterns, frames)
+        limits.afford(estimate_cost(hardware, footprint, whole), "received")
+        if self._gain is not None:
             # The wire has already rounded the pilots as much as this product does.
-            channels: np.ndarray = frames @ self._wire_gain
+            channels: np.ndarray = frames @ self._gain
             if all_finite(channels):
                 return channels
-        received = read_whole_frames(frames)
+        received = read_whole_frames(frames, estimator.patterns)
         limits.afford(estimate_cost(hardware, estimator.kernel().footprint, received), "received")
         channels = estimator.mmse(received).channels.astype(WIRE).reshape(len(frames), -1)
         if not all_finite(channels):

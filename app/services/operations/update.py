@@ -15,7 +15,8 @@ from rispilot.app.services.stored.forms import frame_tree
 from rispilot.app.services.stored.links import Link, checkpoint_record, no_link
 from rispilot.app.store import Store, records
 from rispilot.app.store.base import Commit, Head
-from rispilot.core.learners import FrameEstimate, PilotFrame
+from rispilot.core.learners import FrameEstimate, next_design
+from rispilot.core.observation import Observation
 
 _PATIENCE_SECONDS = 60.0
 _POLL_SECONDS = 0.003
@@ -105,13 +106,13 @@ def _reply(
     problem, warnings = link.learner.problem, advice.about_learner(link.learner)
     for values in (estimate.channels, estimate.nmse_db, problem.kernel.diagonal()):
         require_finite(values)
-    entry = next_design = None
+    entry = following = None
     if job.next_pilots is not None:
-        made = link.learner.design(job.next_pilots)
+        made = next_design([link.learner], job.next_pilots)
         entry = link.design_entry(made.patterns)
-        next_design = design_reply(entry[0], "armo-joint", problem, made, warnings)
-    if isinstance(job.frame, PilotFrame):
-        warnings = warnings + advice.about_received(job.frame.received.values)
+        following = design_reply([entry[0]], "armo-joint", made, warnings)
+    if isinstance(job.frame, Observation):
+        warnings = warnings + advice.about_received(job.frame.values)
     reply = UpdateReply(
         channel=estimate.channels[0] if len(estimate.channels) == 1 else estimate.channels,
         frames=link.head.frames,
@@ -119,7 +120,7 @@ def _reply(
         noise_variance=problem.noise_variance,
         predicted_nmse_db=estimate.nmse_db,
         duplicate=duplicate,
-        next_design=next_design,
+        next_design=following,
         warnings=warnings,
     )
     return reply, entry

@@ -1,10 +1,11 @@
 """Read a request for a design."""
 
+import re
 from bisect import bisect_left
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rispilot.app.errors import InputError
-from rispilot.app.schemas.requests import DesignRequest
+from rispilot.app.schemas.requests import DesignRequest, ProblemSpec
 from rispilot.app.schemas.shapes import refuse_beside
 from rispilot.app.services.reading.hardware import read_hardware
 from rispilot.app.services.reading.kernels import MODEL_FIELDS, read_kernel, read_noise
@@ -15,6 +16,7 @@ from rispilot.app.settings import Limits
 from rispilot.app.store.records import Tree
 from rispilot.core.cost import Cost
 from rispilot.core.designs import Method, Problem, design_cost
+from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint
 from rispilot.core.patterns import Patterns
 
@@ -37,9 +39,10 @@ class Target(NamedTuple):
 
 
 class DesignJob(NamedTuple):
-    """`goal` is a number of pilots, a target, or patterns to score."""
+    """`goal` is a pilot count, a target, or patterns to score; `listed` users came as a list."""
 
-    user: User
+    users: list[User]
+    listed: bool
     goal: int | Target | Patterns
     method: Method
     seed: int
@@ -58,37 +61,96 @@ def read_design(request: DesignRequest, stored: Catalogue) -> DesignJob:
         )
     limits.require("pilots", request.pilots or 0, "pilots", "pilots")
     method = "armo-joint" if request.method is None or request.method == "given" else request.method
-    user = _user(request, None if given else method, stored)
-    return DesignJob(user, _goal(request, user.problem, method, limits), method, request.seed)
+    if request.link is None and request.links is None:
+        users = _with_kernels(request, None if given else method, limits)
+    else:
+        users = _with_links(request, stored)
+    goal = _goal(request, [user.problem for user in users], method, limits)
+    return DesignJob(users, bool(request.kernels or request.links), goal, method, request.seed)
 
 
-def _user(request: DesignRequest, method: Method | None, stored: Catalogue) -> User:
-    if request.link is not None:
-        refuse_beside(request, (*MODEL_FIELDS, "noise_variance"), "the link supplies it")
-        link = stored.links.current(request.link)
-        return User(link.learner.problem, link)
-    hardware, described = read_hardware(request, stored.limits)
-    # Whatever the kernel turns out to be, the design costs at least this.
-    stored.limits.afford(design_cost(hardware, Footprint(), request.pilots or 1, method), "pilots")
-    prior = read_kernel(request, hardware, stored.limits)
+def _with_links(request: DesignRequest, stored: Catalogue) -> list[User]:
+    supplied = *MODEL_FIELDS, "noise_variance", "kernels", "direct_kernels"
+    refuse_beside(request, supplied, "the link supplies it")
+    ids = _listed(request, "link")
+    if len(set(ids)) < len(ids):
+        raise InputError("links names a link twice; each may come once.", "links")
+    first, *others = links = [stored.links.current(link) for link in ids]
+    for link in others:
+        if differences := first.model.hardware.differences(link.model.hardware):
+            raise InputError(
+                f"Links on one schedule need the same hardware, but {first.id} and {link.id} "
+                f"differ in {', '.join(differences)}.",
+                "links",
+            )
+    return [User(link.learner.problem, link) for link in links]
+
+
+def _with_kernels(request: DesignRequest, method: Method | None, limits: Limits) -> list[User]:
+    hardware, described = read_hardware(request, limits)
+    kernels = _listed(request, "kernel")
+    # Whatever the kernels turn out to be, the design costs at least this.
+    least = design_cost(hardware, Footprint(), request.pilots or 1, method)
+    limits.afford(sum([least] * len(kernels), Cost()), "pilots")
+    each = {"direct_kernel": _listed(request, "direct_kernel")}
+    each |= {name: getattr(request, name) or [None] for name in ("noise_variance", "snr_db")}
+    for name, values in each.items():
+        if len(values) not in (1, len(kernels)):
+            counts = f"{name} has {len(values)} values for {len(kernels)} kernels."
+            raise InputError(f"{counts} Give one, or one for each.", name)
+    users = []
+    for index, kernel in enumerate(kernels):
+        own = {name: values[index % len(values)] for name, values in each.items()}
+        try:
+            users.append(
+                _user(
+                    request.model_copy(update=own | {"kernel": kernel}), hardware, described, limits
+                )
+            )
+        except InputError as error:
+            if request.kernels is None:
+                raise
+            field = re.sub("^kernel", "kernels", error.field)
+            raise InputError(f"For user {index}, counted from 0: {error}", field) from None
+    return users
+
+
+def _user(request: ProblemSpec, hardware: Hardware, described: Tree, limits: Limits) -> User:
+    prior = read_kernel(request, hardware, limits)
     if prior is None:
         raise InputError("kernel is required, or a link that supplies one.", "kernel")
     problem = Problem(prior.kernel, hardware, read_noise(request, prior.kernel, hardware))
     return User(problem, {"hardware": described, "kernel": prior.tree})
 
 
+def _listed(request: DesignRequest, field: str) -> list[Any]:
+    """Return the values of a field that may come in the plural."""
+    several: list[Any] | None = getattr(request, f"{field}s")
+    if several is None:
+        return [getattr(request, field)]
+    refuse_beside(request, [field], f"{field}s stands in its place")
+    return several
+
+
 def _goal(
-    request: DesignRequest, problem: Problem, method: Method, limits: Limits
+    request: DesignRequest, problems: list[Problem], method: Method, limits: Limits
 ) -> int | Target | Patterns:
-    hardware, kernel = problem.hardware, problem.kernel.footprint
+    hardware = problems[0].hardware
+
+    def designing(pilots: int, method: Method | None) -> Cost:
+        return sum(
+            (design_cost(hardware, user.kernel.footprint, pilots, method) for user in problems),
+            Cost(),
+        )
+
     if has_patterns(request):
         patterns = read_patterns(request, hardware, limits)
-        limits.afford(design_cost(hardware, kernel, len(patterns), None), "phase_shifts")
+        limits.afford(designing(len(patterns), None), "phase_shifts")
         return patterns
 
     def cost(pilots: int) -> Cost:
-        sending = limits.reply_cost(pilots * hardware.columns, request.encoding)
-        return design_cost(hardware, kernel, pilots, method) + sending
+        entries = hardware.columns + hardware.combines * hardware.rf_chains * hardware.antennas
+        return designing(pilots, method) + limits.reply_cost(pilots * entries, request.encoding)
 
     def too_many(pilots: int) -> bool:
         return not limits.allows(cost(pilots).repeated(_DESIGNS_IN_A_SEARCH))

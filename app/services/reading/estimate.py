@@ -26,9 +26,10 @@ from rispilot.app.services.stored.forms import kernel_origin
 from rispilot.app.services.stored.links import Link
 from rispilot.app.settings import Limits
 from rispilot.core.designs import Problem
-from rispilot.core.estimators import Estimator, EstimatorName, Received, estimate_cost
+from rispilot.core.estimators import Estimator, EstimatorName, estimate_cost
 from rispilot.core.kernels import Footprint
-from rispilot.core.learners import AutoLearner, Learner, LinkModel, PilotFrame
+from rispilot.core.learners import AutoLearner, Learner, LinkModel
+from rispilot.core.observation import Observation
 
 # Stands in where least squares is all that is asked, which uses no noise variance.
 _UNUSED_NOISE = 1.0
@@ -56,7 +57,7 @@ class EstimateJob(NamedTuple):
     """Pilots, and how to estimate from them."""
 
     source: Source
-    received: Received
+    received: Observation
     name: EstimatorName
 
 
@@ -67,7 +68,7 @@ def read_estimate(request: EstimateRequest, stored: Catalogue) -> EstimateJob:
         source, received = _self_contained(request, limits)
     else:
         source = read_stored_source(request, stored)
-        received = read_received(request, len(source.estimator.patterns), limits)
+        received = read_received(request, source.estimator.patterns, limits)
     hardware = source.estimator.hardware
     kernel = Footprint() if source.origin == "learned" else source.estimator.kernel().footprint
     sending = limits.reply_cost(len(received.values) * hardware.size, request.encoding)
@@ -105,12 +106,12 @@ def _of_link(request: EstimateRequest, link: Link, stored: Catalogue) -> Source:
     return Source(estimator, "link", noise_given, problem.noise_variance, link.learner)
 
 
-def _self_contained(request: EstimateRequest, limits: Limits) -> tuple[Source, Received]:
+def _self_contained(request: EstimateRequest, limits: Limits) -> tuple[Source, Observation]:
     if not has_patterns(request):
         raise InputError("Give a design_id, or the patterns that were applied.", "design_id")
     hardware, _ = read_hardware(request, limits)
     patterns = read_patterns(request, hardware, limits)
-    received = read_received(request, len(patterns), limits)
+    received = read_received(request, patterns, limits)
     unstated = request.noise_variance is None and request.snr_db is None
     noiseless = unstated and request.estimator == "ls" and not hardware.phase_drift
     if (prior := read_kernel(request, hardware, limits)) is not None:
@@ -121,8 +122,8 @@ def _self_contained(request: EstimateRequest, limits: Limits) -> tuple[Source, R
 
     @cache
     def learned() -> Problem:
-        model, frame = LinkModel(hardware, request.noise_variance), PilotFrame(patterns, received)
-        return learned_at_once(model, frame, limits, "received") or AutoLearner(model).problem
+        model = LinkModel(hardware, request.noise_variance)
+        return learned_at_once(model, received, limits, "received") or AutoLearner(model).problem
 
     noise = _UNUSED_NOISE if noiseless else request.noise_variance or learned().noise_variance
     estimator = Estimator(lambda: learned().kernel, hardware, patterns, noise)

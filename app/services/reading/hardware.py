@@ -6,7 +6,7 @@ import numpy as np
 
 from rispilot.app.errors import InputError
 from rispilot.app.schemas.hardware import HARDWARE_FIELDS, HardwareSpec
-from rispilot.app.schemas.shapes import integers, shaped
+from rispilot.app.schemas.shapes import integers, refuse_beside, shaped
 from rispilot.app.services.reading.coefficients import in_range, refuse_angles
 from rispilot.app.services.stored.forms import stored_hardware
 from rispilot.app.settings import Limits
@@ -28,6 +28,7 @@ def read_hardware(request: HardwareSpec, limits: Limits) -> tuple[Hardware, Tree
     shape = tree["elements"] if isinstance(tree["elements"], list) else [tree["elements"]]
     limits.require("antennas", tree["antennas"], "antennas", "antennas")
     limits.require("elements", math.prod(shape), "elements", "elements")
+    tree["rf_chains"] = _chains(request, tree["antennas"])
     tree["ris_states"] = _states(request)
     if request.groups is not None:
         tree["groups"] = _groups(request.groups, shape)
@@ -35,6 +36,18 @@ def read_hardware(request: HardwareSpec, limits: Limits) -> tuple[Hardware, Tree
     if request.phase_drift is None:
         tree["phase_drift"] = tree["direct_path"]
     return stored_hardware(tree), tree
+
+
+def _chains(request: HardwareSpec, antennas: int) -> int | None:
+    """One chain is stored as none, so that a link is the same whether it was stated or not."""
+    chains = request.rf_chains or 1
+    if chains > antennas:
+        raise InputError(
+            f"rf_chains is {chains}, but there are only {antennas} antennas.", "rf_chains"
+        )
+    if chains == antennas > 1:
+        refuse_beside(request, ["combiner_bits"], "a digital receiver has no combiners")
+    return chains if chains > 1 else None
 
 
 def _states(request: HardwareSpec) -> np.ndarray | None:

@@ -31,7 +31,7 @@ def require_learnable(hardware: Hardware, limits: Limits, field: str) -> None:
 def require_learnable_scale(frame: Frame, learner: Learner, field: str) -> None:
     """Refuse a frame whose channel power double precision cannot hold beside what is known."""
     hardware = learner.model.hardware
-    values = frame.channels if isinstance(frame, ChannelFrame) else frame.received.values
+    values = frame.channels if isinstance(frame, ChannelFrame) else frame.values
     level = evidence(frame, hardware).white_level()
     if level == 0 and not 0 < np.abs(values).max() < POWER_RANGE[0]:
         return  # There is no path, which is no fault.

@@ -26,7 +26,7 @@ from rispilot.app.services.stored.links import Link
 from rispilot.app.store import records
 from rispilot.app.store.records import Tree
 from rispilot.core.designs import Problem, design_cost
-from rispilot.core.learners import ChannelFrame, Frame, PilotFrame
+from rispilot.core.learners import ChannelFrame, Frame
 from rispilot.core.learners.cost import frame_cost, learned_footprint, window_cost
 
 
@@ -83,8 +83,8 @@ def read_update(request: UpdateRequest, stored: Catalogue) -> UpdateJob:
         raise InputError("The frame is missing: give received pilots, or a channel.", "received")
     else:
         patterns = read_link_patterns(request, link, stored)
-        frame = PilotFrame(patterns, read_received(request, len(patterns), limits))
-        field, rows = "received", len(frame.received.values)
+        frame = read_received(request, patterns, limits).as_one_frame()
+        field, rows = "received", len(frame.snapshots)
     sending = limits.reply_cost(rows * hardware.size, request.encoding)
     limits.afford(frame_cost(link.model, frame) + sending, field)
     require_learnable_scale(frame, link.learner, field)

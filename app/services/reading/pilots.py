@@ -10,11 +10,16 @@ from rispilot.app.services.stored.catalogue import Catalogue
 from rispilot.app.services.stored.links import Link
 from rispilot.app.settings import Limits
 from rispilot.core.arrays import Integers
-from rispilot.core.estimators import Received
 from rispilot.core.hardware import Hardware
+from rispilot.core.observation import Observation
 from rispilot.core.patterns import Patterns
 
 PATTERN_FIELDS = tuple(PatternSpec.model_fields)
+
+
+def chain_axis(chains: int) -> dict[str, int]:
+    """Return the axis R, which a caller's arrays have only with several chains."""
+    return {"R": chains} if chains > 1 else {}
 
 
 def has_patterns(request: PatternSpec) -> bool:
@@ -50,17 +55,25 @@ def read_patterns(request: PatternSpec, hardware: Hardware, limits: Limits) -> P
     """Return the caller's patterns as given."""
     shifts = surface_patterns(request, hardware)
     limits.require("pilots", len(shifts), "pilots", "phase_shifts")
+    if hardware.digital:
+        refuse_beside(request, ["combiners"], "a digital receiver samples the antennas themselves")
+        return Patterns.at_antennas(shifts, hardware.antennas)
+    axes = {"Q": len(shifts), **chain_axis(hardware.rf_chains), "M": hardware.antennas}
     if request.combiners is not None:
-        combiners = shaped(request.combiners, "combiners", Q=len(shifts), M=hardware.antennas)
+        combiners = shaped(request.combiners, "combiners", **axes)
     elif hardware.antennas == 1:
         combiners = np.ones((len(shifts), 1))
     else:
-        raise InputError("combiners, Q x M, is required with more than one antenna.", "combiners")
+        raise InputError(
+            f"combiners, {' x '.join(axes)}, is required with more than one antenna. "
+            f"For a digital receiver give rf_chains {hardware.antennas} instead.",
+            "combiners",
+        )
     combiners = in_range(combiners, "combiners")
     if hardware.combiner_states is not None and hardware.antennas > 1:
         # A combiner may come at any scale.
         require_near(combiners / np.abs(combiners).max(), hardware.combiner_states, "combiners")
-    return Patterns(combiners, shifts)
+    return Patterns(combiners.reshape(len(shifts), hardware.rf_chains, -1), shifts)
 
 
 def read_link_patterns(
@@ -80,6 +93,12 @@ def read_link_patterns(
             f"has {ours.grid}. Design for the link.",
             "design_id",
         )
+    if ours.rf_chains != theirs.rf_chains:
+        raise InputError(
+            f"The design is for rf_chains {theirs.rf_chains}, but link {link.id} has "
+            f"{ours.rf_chains}. Design for the link.",
+            "design_id",
+        )
     return patterns
 
 
@@ -94,17 +113,20 @@ def read_indices(request: ReceivedSpec, pilots: int) -> Integers | None:
     return indices
 
 
-def read_received(request: ReceivedSpec, pilots: int, limits: Limits) -> Received:
-    """Return the received pilots of frames that have `pilots` patterns."""
+def read_received(request: ReceivedSpec, patterns: Patterns, limits: Limits) -> Observation:
+    """Return the received pilots, each row as a frame."""
     if request.received is None:
         raise InputError("received is required.", "received")
+    pilots = len(patterns)
     indices = read_indices(request, pilots)
     count = pilots if indices is None else len(indices)
     try:
-        values = shaped(request.received, "received", F=None, Q=count).astype(complex, copy=False)
+        values = shaped(
+            request.received, "received", F=None, Q=count, **chain_axis(patterns.chains)
+        )
     except InputError as error:
         hint = " If pilots are missing, say which it holds in pilot_indices." * (indices is None)
-        raise InputError(f"{error}{hint}", "received") from None
+        raise InputError(f"{error}{hint * ('transposed' not in str(error))}", "received") from None
     limits.require("frames", len(values), "frames", "received")
     symbols = request.pilot_symbols
     if symbols is not None:
@@ -119,7 +141,20 @@ def read_received(request: ReceivedSpec, pilots: int, limits: Limits) -> Receive
         symbols = shaped(symbols, "pilot_symbols", F=frames, Q=count).astype(complex, copy=False)
         if symbols.any():
             symbols = in_range(symbols, "pilot_symbols")
-    return Received(values, indices, symbols)
+    symbols = without_missing(request, symbols, len(values), count)
+    return Observation.of_frames(patterns, values.astype(complex, copy=False), indices, symbols)
+
+
+def without_missing(
+    request: ReceivedSpec, symbols: np.ndarray | None, frames: int, pilots: int
+) -> np.ndarray | None:
+    """Return `symbols`, (F or 1, q), with zero for each pilot that has lost any of its samples."""
+    if request.missing is None or request.received is None:
+        return symbols
+    if request.missing.squeeze().shape != request.received.squeeze().shape:
+        raise InputError("missing must be shaped as received.", "missing")
+    lost = request.missing.reshape(frames, pilots, -1).any(axis=2)
+    return np.where(lost, 0j, 1 if symbols is None else symbols)
 
 
 def read_channels(given: np.ndarray, field: str, hardware: Hardware, limits: Limits) -> np.ndarray:

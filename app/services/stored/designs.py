@@ -15,8 +15,9 @@ from rispilot.app.services.stored.forms import (
 from rispilot.app.settings import MIB, Limits
 from rispilot.app.store import Store, records
 from rispilot.app.store.records import Tree
-from rispilot.core.designs import Design, Problem
+from rispilot.core.designs import Problem
 from rispilot.core.estimators import Estimator
+from rispilot.core.estimators.mmse import posterior_cost
 
 # A design in memory is trusted this long before its use is noted in the store again.
 _FRESH_SECONDS = 60.0
@@ -65,16 +66,18 @@ class DesignCache:
         self._store, self._limits = store, limits
         self._held: SizedCache[StoredDesign] = SizedCache(128 * MIB)
 
-    def save(self, model: Tree, problem: Problem, design: Design) -> str:
+    def save(self, model: Tree, estimator: Estimator) -> str:
         """Store a design for `model`, the hardware and kernel as stored, and return its id."""
-        tree = model | {"noise_variance": problem.noise_variance} | patterns_tree(design.patterns)
+        tree = (
+            model | {"noise_variance": estimator.noise_variance} | patterns_tree(estimator.patterns)
+        )
         record, design_id = records.dump_and_digest(tree)
         self._limits.require(
             "design_storage_bytes", len(record), "stored bytes of designs", "kernel"
         )
         self._store.put_design(design_id, record, self._limits.design_storage_bytes)
         # The factorisation that scored it serves its estimates too.
-        self._hold(design_id, problem.estimator(design.patterns, design.posterior), tree)
+        self._hold(design_id, estimator, tree)
         return design_id
 
     def ready(self, design_id: str) -> StoredDesign | None:
@@ -104,7 +107,9 @@ class DesignCache:
 
     def _hold(self, design_id: str, estimator: Estimator, tree: Tree) -> StoredDesign:
         kernel, pilots = estimator.kernel(), len(estimator.patterns)
-        size = 2 * kernel.nbytes + 80 * pilots * (kernel.size + pilots)
+        size = 2 * kernel.nbytes + int(
+            posterior_cost(estimator.hardware, kernel.footprint, pilots).memory
+        )
         return self._held.put(
             design_id, StoredDesign(estimator, kernel_origin(tree["kernel"])), size
         )

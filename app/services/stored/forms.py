@@ -5,10 +5,11 @@ import math
 from rispilot.app.schemas.kernels import ScenarioSpec
 from rispilot.app.services.stored.scenarios import scenario_kernel
 from rispilot.app.store.records import Tree
-from rispilot.core.estimators import Received
+from rispilot.core.arrays import Complex
 from rispilot.core.hardware import Hardware, uniform_states
 from rispilot.core.kernels import Kernel, from_form
-from rispilot.core.learners import ChannelFrame, Frame, PilotFrame
+from rispilot.core.learners import ChannelFrame, Frame
+from rispilot.core.observation import Observation
 from rispilot.core.patterns import Patterns
 
 
@@ -36,25 +37,38 @@ def kernel_origin(tree: Tree) -> str:
     return str(tree.get("form", next(iter(tree))))
 
 
+def plain_combiners(patterns: Patterns) -> Complex | None:
+    """Return the combiners as they are sent and stored: (Q, M), (Q, R, M), or none if digital."""
+    if patterns.digital:
+        return None
+    return patterns.combiners[:, 0] if patterns.chains == 1 else patterns.combiners
+
+
 def patterns_tree(patterns: Patterns) -> Tree:
     """Return the stored form of `patterns`."""
-    return {"combiners": patterns.combiners, "phase_shifts": patterns.phase_shifts}
+    combiners = plain_combiners(patterns)
+    receiver: Tree = (
+        {"antennas": patterns.chains} if combiners is None else {"combiners": combiners}
+    )
+    return receiver | {"phase_shifts": patterns.phase_shifts}
 
 
 def stored_patterns(tree: Tree) -> Patterns:
     """Undo `patterns_tree`."""
-    return Patterns(tree["combiners"], tree["phase_shifts"])
+    shifts, combiners = tree["phase_shifts"], tree.get("combiners")
+    if combiners is None:
+        return Patterns.at_antennas(shifts, tree["antennas"])
+    return Patterns(combiners.reshape(len(shifts), -1, combiners.shape[-1]), shifts)
 
 
 def frame_tree(frame: Frame) -> Tree:
     """Return the stored form of `frame`, which needs no design to be read."""
     if isinstance(frame, ChannelFrame):
         return {"channel": frame.channels}
-    received = frame.received
     return patterns_tree(frame.patterns) | {
-        "received": received.values,
-        "pilot_indices": received.indices,
-        "pilot_symbols": received.symbols,
+        "received": frame.snapshots.reshape(len(frame.snapshots), -1),
+        "pilot_indices": frame.indices,
+        "pilot_symbols": None if frame.symbols is None else frame.snapshot_symbols,
     }
 
 
@@ -62,5 +76,7 @@ def stored_frame(tree: Tree) -> Frame:
     """Undo `frame_tree`."""
     if "channel" in tree:
         return ChannelFrame(tree["channel"])
-    received = Received(tree["received"], tree.get("pilot_indices"), tree.get("pilot_symbols"))
-    return PilotFrame(stored_patterns(tree), received)
+    indices, symbols = tree.get("pilot_indices"), tree.get("pilot_symbols")
+    return Observation.of_frames(
+        stored_patterns(tree), tree["received"], indices, symbols
+    ).as_one_frame()

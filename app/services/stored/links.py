@@ -165,5 +165,5 @@ def _bytes(frame: Frame, size: int) -> int:
     """A frame, with the rows and samples that the learner derives from it."""
     if isinstance(frame, ChannelFrame):
         return 2 * frame.channels.nbytes
-    rows = min(len(frame.patterns), size)
-    return frame.patterns.phase_shifts.nbytes + 8 * rows * size + 2 * frame.received.values.nbytes
+    rows = min(frame.snapshots[0].size, size)
+    return frame.patterns.phase_shifts.nbytes + 8 * rows * size + 2 * frame.values.nbytes

@@ -11,6 +11,7 @@ classdef Client
   %
   %   A channel H is M x N, and several are M x N x F. Received pilots are Q x 1, or Q x F:
   %     received(q) = conj(design.combiners(q, :)) * H * design.phase_shifts(q, :).' + noise
+  %   With 'rf_chains' R above 1, they are Q x R, or Q x R x F, and combiners are Q x R x M.
   %   Further name-value pairs are the API's fields; pilot_indices counts from 1.
 
   properties (SetAccess = private)
@@ -47,9 +48,17 @@ classdef Client
 
     function design = design(self, source, varargin)
       %DESIGN  Pilots for a kernel (a matrix, or a struct such as struct('factor', A)) or a link.
+      %   A cell array of either gives one schedule for them all; design.users(u) is user u's.
       fields = rispilot.internal.pairs(varargin);
-      if isstruct(source) && isfield(source, 'link')
+      is_link = @(given) isstruct(given) && isfield(given, 'link');
+      if is_link(source)
         [fields.link, geometry] = deal(source.link, source);
+      elseif iscell(source) && ~isempty(source) && all(cellfun(is_link, source))
+        fields.links = cellfun(@(link) link.link, source, 'UniformOutput', false);
+        geometry = source{1};
+      elseif iscell(source)
+        fields.kernels = source;
+        geometry = fields;
       else
         fields.kernel = source;
         geometry = fields;
@@ -86,6 +95,12 @@ classdef Client
 
     function update = update(self, link, design, received, varargin)
       %UPDATE  Send one frame. For a channel made elsewhere: update(link, [], [], 'channel', H).
+      if isfield(design, 'users')
+        own = strncmp({design.users.design_id}, [link.link '@'], numel(link.link) + 1);
+        if any(own)
+          design = design.users(own);
+        end
+      end
       fields = rispilot.internal.refer(rispilot.internal.pairs(varargin), design);
       [fields.link, fields.received] = deal(link.link, received);
       if ~isfield(fields, 'frame')

@@ -16,7 +16,11 @@ function reply = incoming(reply, layout)
       case {'phase_shifts', 'state_indices', 'groups'}
         value = reshape(value, [], prod(layout.elements));
         value(:, layout.columns(size(value, 2))) = value;
-        if ~isfield(reply, 'design_id')
+        if ~isfield(reply, 'pilots')
+          value = value.';
+        end
+      case 'combiner'
+        if numel(reply.combiner.shape) == 2
           value = value.';
         end
       case 'kernel'
@@ -26,8 +30,17 @@ function reply = incoming(reply, layout)
     end
     reply.(name{1}) = value;
   end
-  if any(isfield(reply, {'design_id', 'link'}))
+  if any(isfield(reply, {'pilots', 'link'}))
     [reply.antennas, reply.elements] = deal(layout.antennas, layout.elements);
+  end
+  if isfield(reply, 'users')
+    reply.users = as_designs(reply.users, rmfield(reply, 'users'));
+  end
+end
+
+function users = as_designs(users, shared)
+  for name = setdiff(fieldnames(shared), fieldnames(users)).'
+    [users.(name{1})] = deal(shared.(name{1}));
   end
 end
 

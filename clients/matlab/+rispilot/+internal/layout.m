@@ -11,7 +11,10 @@ function result = layout(geometry, kernel_order, element_order)
   if numel(shape) == 2 && strcmp(element_order, 'column')
     order = reshape(reshape(order, shape).', 1, []);
   end
-  result = struct('antennas', antennas, 'elements', shape);
+  result = struct('antennas', antennas, 'elements', shape, 'rf_chains', 1);
+  if isfield(geometry, 'rf_chains')
+    result.rf_chains = double(geometry.rf_chains);
+  end
   result.columns = @(count) column_order(order, count);
   result.entries = @(count) entry_order(order, antennas, count, kernel_order);
 end

@@ -6,12 +6,20 @@ function fields = outgoing(fields, layout)
       fields = rmfield(fields, name{1});
     elseif strcmp(name{1}, 'scenario')
       fields.scenario = binary_within(value);
+    elseif any(strcmp(name{1}, {'kernels', 'direct_kernels'}))
+      fields.(name{1}) = cellfun(@(own) of_one_user(name{1}(1:end - 1), own, layout), value, ...
+                                 'UniformOutput', false);
     elseif isstruct(value)
       fields.(name{1}) = rispilot.internal.outgoing(value, layout);
     else
       fields.(name{1}) = converted(name{1}, value, layout);
     end
   end
+end
+
+function value = of_one_user(name, value, layout)
+  fields.(name) = value;
+  value = getfield(rispilot.internal.outgoing(fields, layout), name);
 end
 
 function value = converted(name, value, layout)
@@ -30,7 +38,13 @@ function value = converted(name, value, layout)
       if isvector(value)
         value = value(layout.columns(numel(value)));
       end
-    case {'received', 'pilot_symbols'}
+    case {'received', 'missing'}
+      if layout.rf_chains > 1
+        value = permute(value, [3 1 2]);
+      else
+        value = value.';
+      end
+    case 'pilot_symbols'
       value = value.';
     case 'pilot_indices'
       if islogical(value)

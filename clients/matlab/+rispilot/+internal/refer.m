@@ -3,6 +3,8 @@ function [fields, geometry] = refer(fields, source)
   geometry = source;
   if isempty(source)
     geometry = fields;
+  elseif isfield(source, 'users')
+    error('rispilot:input', 'This design is shared. Pass one of its users, as design.users(1).');
   elseif isstruct(source) && isfield(source, 'design_id')
     fields.design_id = source.design_id;
   elseif isstruct(source) && isfield(source, 'link')

@@ -5,6 +5,9 @@ function text = to_json(value)
     members = cellfun(@(name) ['"' name '":' rispilot.internal.to_json(value.(name))], ...
                       names, 'UniformOutput', false);
     text = ['{' strjoin(members, ',') '}'];
+  elseif iscell(value)
+    items = cellfun(@rispilot.internal.to_json, value(:).', 'UniformOutput', false);
+    text = ['[' strjoin(items, ',') ']'];
   elseif ~isnumeric(value)
     text = jsonencode(value);
   elseif ~isreal(value) || ~all(isfinite(value))
