@@ -64,12 +64,16 @@ def design(options: Namespace) -> None:
         made, out = local.design(**fields), options.out
         _write_design(out, made, inputs, local)
         for number, user in enumerate(made.users or ()):
-            _write_design(out.with_stem(f"{out.stem}_user{number}"), user, inputs, local)
+            _write_design(_of_user(out, number), user, inputs, local)
     if options.states_out is not None and made.state_indices is not None:
         write_integers(options.states_out, numbering.outward(made.state_indices))
     if options.hex_out is not None and made.state_indices is not None:
         write_hex(options.hex_out, made.state_indices)
         print(f"{options.hex_out}: row by row, from the top left")
+
+
+def _of_user(schedule: Path, number: int) -> Path:
+    return schedule.with_stem(f"{schedule.stem}_user{number}")
 
 
 def _write_design(path: Path, made: Design, inputs: Inputs, local: _Local) -> None:
@@ -79,6 +83,8 @@ def _write_design(path: Path, made: Design, inputs: Inputs, local: _Local) -> No
             extra[name] = np.asarray(figure)
     if made.users is None:
         extra |= saved_kernel(local.kernel_of(made), numbering)
+    else:
+        extra["users"] = np.asarray(len(made.users))
     if made.state_indices is not None:
         extra["state_indices"] = numbering.outward(made.state_indices)
     patterns = {} if made.combiners is None else {"combiners": made.combiners}
@@ -96,6 +102,9 @@ def estimate(options: Namespace) -> None:
         saved = files.open(options.design)
         inputs = Inputs(options, files, saved, geometry_of(saved))
         patterns, prior = read_patterns(inputs, saved), inputs.prior()
+        if "kernel" not in prior and {"users", "bound_nmse_db"} <= saved.arrays.keys():
+            first = _of_user(saved.path, 0)
+            raise InputError(f"{saved.path} is a shared schedule. Give a user's file, as {first}.")
         if "kernel" not in prior:
             prior = restored_kernel(inputs, saved, "direct_kernel" in prior) | prior
         if not prior.keys() & {"noise_variance", "snr_db"} and "noise_variance" in saved.arrays:

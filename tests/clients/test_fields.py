@@ -34,7 +34,7 @@ def keywords(method):
         (_api.Api.scenario_kernel, requests.ScenarioRequest, set()),
         (_api.Api.scenario_channels, requests.ChannelsRequest, set()),
         (rispilot.Link.update, requests.UpdateRequest, {"link"}),
-        (rispilot.Stream.send, requests.StreamMessage, set()),
+        (rispilot.Stream.send, requests.StreamMessage, {"missing"}),
     ],
 )
 def test_a_method_takes_its_requests_fields(method, request_type, implied):

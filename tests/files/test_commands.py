@@ -68,6 +68,7 @@ def test_a_schedule_for_several_chains_and_users(suffix, chains, rng):
     write_arrays(Path(f"y.{suffix}"), {"received": received}, {})
     again = f"{hardware} --kernel b.npy --noise-variance 0.2" * (suffix in ("npy", "csv"))
     run(f"estimate --design d_user1.{suffix} --received y.{suffix} {again} --out h.npz")
+    assert main(f"estimate --design d.npz --received y.{suffix} --out h.npz".split()) != 0
     gain = textbook_gain(kernels[1], sensing(design), 0.2 * noise_covariance(design))
     assert np.allclose(load("h.npz").channel.ravel(), gain @ received.ravel())
 

@@ -1,5 +1,7 @@
 """Hybrid and digital receivers, through both transports."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -164,3 +166,26 @@ def test_pilots_of_another_receiver_are_refused(client, link_id):
         client.estimate(design, np.ones((3, 4)))
     with pytest.raises(InputError, match="is for rf_chains 3"):
         client.create_link(link_id, **GEOMETRY).update(design, np.ones(4))
+
+
+def test_a_dead_chain_is_refused_and_the_remedy_works(client, rng):
+    design = client.design(KERNEL, pilots=4, snr_db=10, rf_chains=3, **GEOMETRY)
+    received = normal(rng, 4, 3) * [1, np.nan, 1]
+    with client.stream(design) as stream:
+        for estimate in (partial(client.estimate, design), stream.send_frames):
+            with pytest.raises(InputError, match="Chain 1 is missing"):
+                estimate(received)
+    alive = {"combiners": np.tile(np.eye(3)[::2], (4, 1, 1)), "phase_shifts": design.phase_shifts}
+    fewer = client.design(KERNEL, snr_db=10, rf_chains=2, **alive, **GEOMETRY)
+    gain = textbook_gain(KERNEL, sensing(design)[np.arange(12) % 3 != 1], 0.1)
+    found = client.estimate(fewer, received[:, ::2]).channel
+    assert np.allclose(found.ravel(), gain @ received[:, ::2].ravel())
+
+
+def test_a_column_of_symbols_is_refused_where_it_could_mean_either(client, rng):
+    design = client.design(KERNEL, pilots=4, snr_db=10, **GEOMETRY)
+    received, symbols = normal(rng, 4, 4), np.exp(1j * np.arange(4))[:, None]
+    with pytest.raises(InputError, match="each pilot, or one for each frame"):
+        client.estimate(design, received, pilot_symbols=symbols)
+    found = client.estimate(design, (received * symbols)[:3], pilot_symbols=symbols[:3]).channel
+    assert np.allclose(found, client.estimate(design, received[:3]).channel)

@@ -40,6 +40,8 @@ def about_fit(
     if misfit is None:
         return []
     opening = f"fit is {estimate.fit:.3g}, so the kernel and noise do not explain these pilots."
+    if received.values.shape[2] == hardware.rf_chains > 1:
+        opening += " Check that the last axis of received runs over the chains."
     if misfit.mistake is not None:
         return [f"{opening} The kernel seems to be {_MISTAKES[misfit.mistake]}."]
     causes = [_KERNEL_CAUSES.get(origin, _OWN_KERNEL)]

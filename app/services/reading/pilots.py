@@ -60,6 +60,8 @@ def read_patterns(request: PatternSpec, hardware: Hardware, limits: Limits) -> P
         return Patterns.at_antennas(shifts, hardware.antennas)
     axes = {"Q": len(shifts), **chain_axis(hardware.rf_chains), "M": hardware.antennas}
     if request.combiners is not None:
+        if hardware.rf_chains == 1 and request.combiners.squeeze().ndim == 3:
+            raise InputError("combiners has three axes, as Q x R x M; give rf_chains.", "rf_chains")
         combiners = shaped(request.combiners, "combiners", **axes)
     elif hardware.antennas == 1:
         combiners = np.ones((len(shifts), 1))
@@ -130,6 +132,16 @@ def read_received(request: ReceivedSpec, patterns: Patterns, limits: Limits) -> 
     limits.require("frames", len(values), "frames", "received")
     symbols = request.pilot_symbols
     if symbols is not None:
+        if (
+            symbols.shape == (len(values), 1)
+            and len(values) in (count, pilots)
+            and (symbols != symbols[0]).any()
+        ):
+            raise InputError(
+                "pilot_symbols could be one for each pilot, or one for each frame. Send them as "
+                "one row, or as F x Q.",
+                "pilot_symbols",
+            )
         if symbols.size == 1:
             symbols = np.full(count, symbols.item())
         elif indices is not None and symbols.size == pilots == max(symbols.shape):
@@ -153,8 +165,21 @@ def without_missing(
         return symbols
     if request.missing.squeeze().shape != request.received.squeeze().shape:
         raise InputError("missing must be shaped as received.", "missing")
-    lost = request.missing.reshape(frames, pilots, -1).any(axis=2)
+    lost = lost_pilots(request.missing.reshape(frames, pilots, -1) != 0)
     return np.where(lost, 0j, 1 if symbols is None else symbols)
+
+
+def lost_pilots(missing: np.ndarray) -> np.ndarray:
+    """Return the pilots, (F, q), that have any sample marked in `missing`, (F, q, R)."""
+    dead = missing.all(axis=(0, 1))
+    if missing.shape[1] > 1 and dead.any() and not missing.all():
+        raise InputError(
+            f"Chain {dead.argmax()} is missing from every pilot, and a pilot counts only with all "
+            "its chains. Send the others as a receiver with fewer rf_chains and their combiners; "
+            "a digital receiver's are rows of the identity.",
+            "received",
+        )
+    return np.asarray(missing.any(axis=2))
 
 
 def read_channels(given: np.ndarray, field: str, hardware: Hardware, limits: Limits) -> np.ndarray:

@@ -5,7 +5,12 @@ import numpy as np
 from rispilot.app.errors import InputError
 from rispilot.app.schemas.requests import StreamMessage
 from rispilot.app.schemas.shapes import refuse_beside, shaped
-from rispilot.app.services.reading.pilots import chain_axis, read_indices, without_missing
+from rispilot.app.services.reading.pilots import (
+    chain_axis,
+    lost_pilots,
+    read_indices,
+    without_missing,
+)
 from rispilot.codec import CodecError, checked
 from rispilot.core.observation import Observation
 from rispilot.core.patterns import Patterns
@@ -59,5 +64,5 @@ def read_whole_frames(frames: np.ndarray, patterns: Patterns) -> Observation:
         values = checked(np.where(missing, 0, frames))
     except CodecError as error:
         raise InputError(f"The binary message {error}.", "received") from None
-    lost = missing.reshape(len(frames), len(patterns), -1).any(axis=2)
+    lost = lost_pilots(missing.reshape(len(frames), len(patterns), -1))
     return Observation.of_frames(patterns, values, None, 1.0 - lost if lost.any() else None)
