@@ -6,6 +6,7 @@ from functools import reduce
 from itertools import groupby
 
 import numpy as np
+from scipy.linalg import blas
 
 from rispilot.core.arrays import Real, decibels
 from rispilot.core.designs.problem import Problem
@@ -81,11 +82,14 @@ class Users:
         """Each user counts at unit power, as it does in the NMSE."""
         hardware = self.hardware
         levels = np.array([problem.kernel.level(hardware.elements) for problem in self.problems])
-        scales = zip(self.problems, self.weights / levels, strict=True)
-        matrix = reduce(np.add, (scale * problem.kernel.dense() for problem, scale in scales))
+        matrix = np.zeros(hardware.size**2, complex)
+        for problem, scale in zip(self.problems, self.weights / levels, strict=True):
+            matrix = blas.zaxpy(problem.kernel.dense().ravel(), matrix, a=scale)
         noises = np.array([problem.noise_variance for problem in self.problems]) / levels
         noise = float(np.exp(self.weights @ np.log(noises)))
-        return Problem(DenseKernel(matrix, hardware.antennas), hardware, noise)
+        return Problem(
+            DenseKernel(matrix.reshape(hardware.size, -1), hardware.antennas), hardware, noise
+        )
 
 
 def _representatives(modes: Sequence[Kernel], elements: int) -> Iterable[tuple[Kernel, float]]:

@@ -31,7 +31,8 @@ from rispilot.core.observation import Observation
 
 _NAMES = list(KINDS)
 # A fixed hop that fits keeps this weight. Its doubts about H then steer pilots and are resolved,
-# where otherwise they would only make it lose.
+# where otherwise they would only make it lose. Several chains resolve them unaided, and their
+# pilots can be fitted by a hop that is not fixed at all.
 _HOP_FLOOR = 0.3
 _ECHO_SHARE = 0.4
 # Channels made elsewhere are taken to be this clean.
@@ -174,7 +175,9 @@ class AutoLearner(Learner):
         unfit = ["still"] * state.candidates.restless + _HOPS * state.hop_is_lost
         barred = np.isin(np.arange(len(grams)), [_NAMES.index(name) for name in unfit])
         floors = np.zeros(len(grams))
-        floors[_NAMES.index("recent_hop")] = _HOP_FLOOR * state.hop_fits
+        floors[_NAMES.index("recent_hop")] = _HOP_FLOOR * (
+            state.hop_fits and self._hardware.rf_chains == 1
+        )
         trial = Trial(grams, item.samples, scale, variance, learn_noise)
         blend, outcome = state.blend.refit(
             trial, WeightPrior(fading, echoes, share, barred, floors)

@@ -241,3 +241,16 @@ def test_many_samples_teach_a_kernel_with_no_structure(rng):
     learned = learn_batch(LinkModel(SMALL), ChannelFrame(samples)).kernel
     assert true_nmse_db(Problem(learned, SMALL, 0.1), kernel, 12) < known_db(12, kernel) + 0.5
     assert 0.8 < learned.power(36) / 72 < 1.4
+
+
+def test_a_digital_link_is_not_taken_in_by_a_fixed_hop(rng):
+    kernel, hardware = cdl_kernel(), Hardware(4, 64, (8, 8), rf_chains=4)
+    learner, estimates = AutoLearner(LinkModel(hardware, 0.1)), []
+    channels = gaussian_channels(rng, kernel, 4, 90)
+    for channel in channels:
+        patterns = next_design([learner], 16).patterns
+        received = radio(patterns, channel[None], 0.1, rng)
+        learner, estimate = learner.learn(Observation.of_frames(patterns, received))
+        estimates.append(estimate.channels[0])
+    known = design(Problem(DenseKernel(kernel, 4), hardware, 0.1), 16).nmse_db
+    assert nmse_db(np.array(estimates[50:]), channels[50:]) < known + 2.3

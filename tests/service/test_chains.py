@@ -189,3 +189,13 @@ def test_a_column_of_symbols_is_refused_where_it_could_mean_either(client, rng):
         client.estimate(design, received, pilot_symbols=symbols)
     found = client.estimate(design, (received * symbols)[:3], pilot_symbols=symbols[:3]).channel
     assert np.allclose(found, client.estimate(design, received[:3]).channel)
+
+
+def test_a_large_digital_array_is_within_the_usual_limits(client, rng):
+    sides = {"bs": cdl_kernel(64, (1, 1)), "ris": cdl_kernel(1, (16, 16))}
+    fields = {"antennas": 64, "rf_chains": 64, "elements": 256, "pilots": 64, "snr_db": 0}
+    design = client.design({"kronecker": sides}, **fields)
+    left, right = (np.linalg.cholesky(side + 1e-9 * np.eye(len(side))) for side in sides.values())
+    channels = left @ normal(rng, 20, 64, 256) @ right.T
+    found = client.estimate(design, radio(design, channels, design.noise_variance, rng)).channel
+    assert nmse_db(found, channels) == pytest.approx(design.predicted_nmse_db, abs=0.3)

@@ -90,7 +90,7 @@ def _with_kernels(request: DesignRequest, method: Method | None, limits: Limits)
     hardware, described = read_hardware(request, limits)
     kernels = _listed(request, "kernel")
     # Whatever the kernels turn out to be, the design costs at least this.
-    least = design_cost(hardware, Footprint(), request.pilots or 1, method)
+    least = design_cost(hardware, Footprint(separable=True), request.pilots or 1, method)
     limits.afford(sum([least] * len(kernels), Cost()), "pilots")
     each = {"direct_kernel": _listed(request, "direct_kernel")}
     each |= {name: getattr(request, name) or [None] for name in ("noise_variance", "snr_db")}
