@@ -41,9 +41,8 @@ def one_frame(bench):
     with httpx.Client(headers={"Content-Type": "application/json"}) as raw:
         for case in bench.cases[::2]:
             design = bench.design(case, 1, pilots=200)[0]
-            received = (
-                radio(design, normal(bench.rng(), case.antennas, design.phase_shifts.shape[1])) / 30
-            )
+            channel = gaussian_channels(bench.rng(), case.kernel, case.antennas, 1)[0]
+            received = radio(design, channel, design.noise_variance, bench.rng(1))
 
             def body(design=design, received=received):
                 return dumps(

@@ -4,6 +4,7 @@ Each solves for the cascaded channel where no direct path reaches, so that none 
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -12,7 +13,9 @@ from rispilot.core.angular import AngularGrid, angular_grid
 from rispilot.core.arrays import Complex, Real, energy, power
 from rispilot.core.cost import Cost
 from rispilot.core.hardware import Hardware
+from rispilot.core.kernels.base import is_small
 from rispilot.core.measurement import RANK_TOLERANCE, Measurement
+from rispilot.core.patterns import Patterns
 
 _FINE_GRID_SIZE = 1024
 _SPARSE = 0.4
@@ -57,10 +60,13 @@ def matching_pursuit(measurement: Measurement, noise_variance: float) -> Solver:
         seen -= power(grid.analyse(cascaded.mix(direction[None].conj())[0].conj()))
     # Atoms that the pilots barely see would be picked for noise, and then blown up.
     weights = 1 / np.maximum(seen, max(0.1 * float(seen.mean()), _faintest(measurement) ** 2))
+    sensing = _sensing(cascaded, grid.size)
     floor = int(measurement.live.sum()) * noise_variance
     return _beside_direct(
         measurement,
-        lambda samples: np.array([_pursue(measurement, grid, weights, floor, y) for y in samples]),
+        lambda samples: np.array(
+            [_pursue(measurement, sensing, grid, weights, floor, y) for y in samples]
+        ),
     )
 
 
@@ -80,7 +86,8 @@ def matching_pursuit_cost(hardware: Hardware, pilots: int, snapshots: int) -> Co
     atoms, steps = size * _oversampling(hardware) ** 3, min(rows, size)
     each = 40 * atoms + 4 * pilots * size + 2 * rows * steps + 3e5
     return Cost.of(
-        snapshots * steps * each, steps * (rows + steps) + pilots * atoms // hardware.antennas
+        snapshots * steps * each,
+        steps * (rows + steps + 2 * size) + pilots * atoms // hardware.antennas,
     )
 
 
@@ -108,22 +115,42 @@ def _beside_direct(measurement: Measurement, cascaded: Callable[[Complex], Compl
     return solve
 
 
+class _Sensing(NamedTuple):
+    """Products with A, and with A^H."""
+
+    matvec: Callable[[Complex], Complex]
+    rmatvec: Callable[[Complex], Complex]
+
+
+def _sensing(patterns: Patterns, size: int) -> _Sensing:
+    if is_small(size) or patterns.chains == 1:
+        rows = patterns.rows()
+        return _Sensing(rows.dot, lambda samples: (samples.conj() @ rows).conj())
+    return _Sensing(
+        lambda flat: patterns.apply(flat[None])[0],
+        lambda samples: patterns.mix(samples.conj()[None])[0].conj(),
+    )
+
+
 def _pursue(
-    measurement: Measurement, grid: AngularGrid, weights: Real, floor: float, samples: Complex
+    measurement: Measurement,
+    sensing: _Sensing,
+    grid: AngularGrid,
+    weights: Real,
+    floor: float,
+    samples: Complex,
 ) -> Complex:
-    patterns, rows = measurement.cascaded, int(measurement.live.sum())
-    combiners, shifts = patterns.combiners, patterns.phase_shifts
+    rows = int(measurement.live.sum())
     most = min(rows, grid.size)
     basis, upper = np.zeros((most, len(samples)), complex), np.zeros((most, most), complex)
-    atoms: list[int] = []
+    atoms: list[Complex] = []
     residual = samples
     while len(atoms) < most and energy(residual) > floor:
         count = len(atoms)
-        at_antennas = (residual.reshape(len(shifts), 1, -1) @ combiners)[:, 0]
-        matched = (at_antennas.T.conj() @ shifts).conj().ravel()
-        atom = int((power(grid.analyse(matched)) * weights).argmax())
-        seen = patterns.observe(grid.atom(atom).reshape(combiners.shape[2], -1))
-        column = measurement.without_direct(seen.reshape(1, -1))[0]
+        matched = sensing.rmatvec(residual)
+        atom = grid.atom(int((power(grid.analyse(matched)) * weights).argmax()))
+        seen = sensing.matvec(atom)
+        column = measurement.without_direct(seen)
         upper[:count, count] = (basis[:count] @ column.conj()).conj()
         fresh = column - upper[:count, count] @ basis[:count]
         if not energy(fresh) > 1e-10 * energy(seen):
@@ -140,5 +167,5 @@ def _pursue(
     if count:
         gains = solve_triangular(upper[:count, :count], basis[:count].conj() @ samples)
         for gain, atom in zip(gains, atoms, strict=False):
-            channel += gain * grid.atom(atom)
+            channel += gain * atom
     return channel

@@ -5,7 +5,7 @@ from rispilot.core.designs import Problem, design
 from rispilot.core.estimators import Estimator, SequentialEstimator
 from rispilot.core.estimators.mmse import posterior
 from rispilot.core.hardware import Hardware, uniform_states
-from rispilot.core.kernels import DenseKernel, FactorKernel, JoinedKernel
+from rispilot.core.kernels import DenseKernel, FactorKernel, JoinedKernel, base
 from rispilot.core.observation import Observation
 from tests.support.cases import (
     cdl_kernel,
@@ -165,3 +165,14 @@ def test_drift_costs_little_and_the_channel_is_that_of_mid_frame(rng, antennas, 
     assert allowed[0] < steady[0] + 1
     assert allowed[0] == pytest.approx(allowed[1], abs=0.6)
     assert allowed[2] < -55
+
+
+@pytest.mark.parametrize("chains", [2, 4])
+def test_omp_on_a_large_array_is_what_it_would_be_on_the_whole_rows(rng, monkeypatch, chains):
+    hardware = Hardware(4, 16, (4, 4), rf_chains=chains)
+    patterns = hardware.draw(8, rng)
+    received = Observation.of_frames(patterns, radio(patterns, np.ones((1, 4, 16)), 0.01, rng))
+    whole = estimator_for(None, patterns, 0.01, hardware).classical(received, "omp")
+    monkeypatch.setattr(base, "SMALL_SIZE", 0)
+    apart = estimator_for(None, patterns, 0.01, hardware).classical(received, "omp")
+    assert np.allclose(apart, whole) and nmse_db(apart, np.ones((1, 4, 16))) < -20
