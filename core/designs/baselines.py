@@ -16,7 +16,10 @@ _COMBINER_ONLY = Effort(rounds=1, relaxed=0, steps=40, restarts=8)
 
 
 def ice_filling(problem: Problem, pilots: int, rng: np.random.Generator) -> Patterns:
-    """Draw the phase shifts at random, then choose each combiner against the posterior."""
+    """Draw the phase shifts at random, then choose each combiner against the posterior.
+
+    That is the w, (M,), with the most w^H cov(channel @ shifts | earlier pilots) w.
+    """
     start = problem.hardware.draw(pilots, rng)
     if start.chains > 1:
         return with_combiners(problem, start.phase_shifts, rng)

@@ -8,6 +8,8 @@ from rispilot.core.arrays import Real, decibels
 def water_filling(eigenvalues: Real, energy: float, noise_variance: float) -> tuple[int, float]:
     """Spread `energy` over modes with these falling variances so as to leave the least error.
 
+    Mode k gets p_k = noise max(1 / level - 1 / eigenvalues[k], 0), and the p_k sum to `energy`.
+
     Returns:
         The number of modes that get any energy, and the variance left in each of them.
     """
@@ -21,6 +23,8 @@ def bound_db(
     eigenvalues: Real, total: float, pilots: int, energy: float, noise_variance: float
 ) -> float:
     """Return the NMSE of the best `pilots` rows of total squared norm `energy`, moduli free.
+
+    That is (sum of min(eigenvalue, level) over the first `pilots`, plus the rest) / `total`.
 
     Args:
         eigenvalues: the kernel's largest, falling; at least `pilots` of them, or all.

@@ -28,7 +28,11 @@ _JITTER = 0.1
 
 
 def joint(users: Users, pilots: int, rng: np.random.Generator) -> list[Patterns]:
-    """Return the refined design, and after it any others that might score better."""
+    """Return the refined design, and after it any others that might score better.
+
+    It minimises the users' mean of tr(K - K A^H (A K A^H + C)^-1 A K) / tr(K) over all the Q R
+    rows A at once, where C is the covariance of noise and nuisances.
+    """
     hardware, small = users.hardware, users.small
     if (modes := users.by_modes()) is not None:
         found = joint(modes, pilots, rng)

@@ -65,7 +65,10 @@ def fill_stepwise(
     *,
     move_surface: bool = True,
 ) -> Patterns:
-    """Give each pilot in turn the most information, keeping the posterior as K less a factor."""
+    """Give each pilot in turn the most information, keeping the posterior as K less a factor.
+
+    After the row x, P <- P - c c^H with c = P x / sqrt(x^H P x + noise); `known` holds the c's.
+    """
     kernel, hardware = space.kernel, space.hardware
     controls = to_controls(start, space.fixed, hardware, space.real_dtype)
     known: Complex = np.zeros((len(start), kernel.antennas, kernel.columns), space.dtype)

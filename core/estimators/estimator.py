@@ -115,7 +115,7 @@ class Estimator:
         return Estimator(self.kernel, self.hardware, self.patterns, noise_variance)
 
     def mmse(self, observed: Observation) -> Estimate:
-        """Return the posterior means; with drift they are those of mid-frame."""
+        """Return K A^H (A K A^H + noise I)^-1 y for each snapshot; with drift, at mid-frame."""
         values, parts = observed.demodulated(), []
         drift, error, surprise, live = np.zeros((len(values), 3)), 0.0, 0.0, 0
         for chosen, amplitudes in observed.by_amplitudes():
