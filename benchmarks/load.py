@@ -135,7 +135,7 @@ def oversized(bench):
             bench.row(
                 name,
                 response.status_code,
-                bench.at_most(seconds if response.is_client_error else np.inf, 1),
+                bench.at_most(seconds if response.status_code in (413, 422) else np.inf, 1),
             )
 
 

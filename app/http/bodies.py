@@ -1,5 +1,6 @@
 """Read a request's body, within the limit on one and on all that are held at once."""
 
+import io
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -24,16 +25,15 @@ class Bodies:
         self._limits.require(
             "body_bytes", int(declared) if declared.isdecimal() else 0, "body bytes"
         )
-        chunks, size = [], 0
+        # Joining a list of chunks would hold the body twice.
+        body, size = io.BytesIO(), 0
         try:
             async for chunk in request.stream():
-                chunks.append(chunk)
+                body.write(chunk)
                 size, self._held = size + len(chunk), self._held + len(chunk)
                 self._limits.require("body_bytes", size, "body bytes")
                 if self._held > _BODIES_AT_ONCE * self._limits.body_bytes and size > 2**16:
                     raise BusyError("Too many large requests are waiting. Try again shortly.")
-            body = b"".join(chunks)
-            chunks.clear()
-            yield body
+            yield body.getvalue()
         finally:
             self._held -= size
