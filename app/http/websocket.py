@@ -37,7 +37,8 @@ class _Session:
                 lambda: self._dispatcher.service.open_stream(opening)
             )
             self._encoding = opening.encoding
-            return dumps({"pilots": self._stream.pilots, "rf_chains": self._stream.chains})
+            chains = {"rf_chains": self._stream.chains} if self._stream.chains > 1 else {}
+            return dumps({"pilots": self._stream.pilots} | chains)
 
         def add() -> bytes:
             return render(stream.add(parse(StreamMessage, body, self._limits)), self._encoding)

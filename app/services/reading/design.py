@@ -1,6 +1,7 @@
 """Read a request for a design."""
 
 import re
+import time
 from bisect import bisect_left
 from typing import Any, NamedTuple
 
@@ -98,15 +99,16 @@ def _with_kernels(request: DesignRequest, method: Method | None, limits: Limits)
         if len(values) not in (1, len(kernels)):
             counts = f"{name} has {len(values)} values for {len(kernels)} kernels."
             raise InputError(f"{counts} Give one, or one for each.", name)
-    users = []
+    users: list[User] = []
+    started = time.monotonic()
     for index, kernel in enumerate(kernels):
         own = {name: values[index % len(values)] for name, values in each.items()}
+        alone = request.model_copy(update=own | {"kernel": kernel})
+        if users:  # Each kernel may be within the limits, and all of them far beyond.
+            held = sum(user.problem.kernel.nbytes for user in users)
+            limits.afford(Cost(time.monotonic() - started, held), "kernels")
         try:
-            users.append(
-                _user(
-                    request.model_copy(update=own | {"kernel": kernel}), hardware, described, limits
-                )
-            )
+            users.append(_user(alone, hardware, described, limits))
         except InputError as error:
             if request.kernels is None:
                 raise
