@@ -11,6 +11,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from rispilot import Client, InputError, LimitError, Local, RispilotError, ServiceError
+from rispilot.app.store.sqlite import SqliteStore
 from rispilot.core.designs import methods
 from rispilot.core.estimators import estimator
 from tests.support.cases import cdl_kernel, normal, sensing, textbook_gain
@@ -206,3 +207,12 @@ else:
     local.links()
 """
     assert "another process" in python(code).stderr
+
+
+def test_a_design_that_cannot_be_scored_is_not_stored(local, monkeypatch):
+    stored = []
+    monkeypatch.setattr(SqliteStore, "put_design", lambda *arguments: stored.append(arguments))
+    monkeypatch.setattr(estimator, "posterior", lambda *_: 1 / 0)
+    with pytest.raises(ServiceError, match="stored nothing"):
+        local.design(KERNEL, antennas=2, elements=6, pilots=4, snr_db=10, method="random")
+    assert not stored

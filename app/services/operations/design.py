@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from rispilot.app.schemas.replies import DesignReply, UserReply
+from rispilot.app.schemas.wire import require_finite
 from rispilot.app.services.operations import advice
 from rispilot.app.services.reading.design import DesignJob, Target
 from rispilot.app.services.stored.catalogue import Catalogue
@@ -18,6 +19,7 @@ from rispilot.core.patterns import Patterns
 def design(job: DesignJob, stored: Catalogue) -> DesignReply:
     """Return the design, once each user's is stored."""
     made, design_ids, warnings = _make(job), [], []
+    require_finite(made.nmse_db)  # Scoring is lazy, and must fail before anything is stored.
     for (_, source), estimator in zip(job.users, made.estimators, strict=True):
         if isinstance(source, Link):
             design_id, record = source.design_entry(made.patterns)
