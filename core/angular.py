@@ -47,10 +47,8 @@ class AngularGrid:
         return _along_axes(vectors.reshape(*vectors.shape[:-1], *self.shape), self._analysis)
 
     def covariance(self, spectrum: Real, dtype: type = np.complex128) -> Complex:
-        """Return the sum of spectrum[k] d_k d_k^H, (D, D); a real `dtype` packs it as Re + Im."""
+        """Return the sum of spectrum[k] d_k d_k^H, (D, D)."""
         lags = _along_axes(spectrum, self._by_lag)
-        if np.dtype(dtype).kind == "f":
-            lags = lags.real + lags.imag
         # Block Toeplitz: entry (i, j) is the value at lag i - j, on each of the three axes.
         windows: Complex = sliding_window_view(np.array(lags[::-1, ::-1, ::-1], dtype), self.shape)
         return np.array(windows[::-1, ::-1, ::-1], order="C").reshape(self.size, self.size)

@@ -24,12 +24,14 @@ class Observation:
         indices: (q,), which of the pilots came; None for all, in order.
         symbols: (F, S, q), or (1, 1, q) if all snapshots share them; None for ones. A symbol of
             zero marks a pilot that was not sent.
+        time: in seconds on any clock, for a link's frame that came with one.
     """
 
     patterns: Patterns
     values: Complex
     indices: Integers | None = None
     symbols: Complex | None = None
+    time: float | None = None
 
     @classmethod
     def of_frames(
@@ -59,7 +61,7 @@ class Observation:
         pilots = self.values.shape[2]
         return np.ones((1, pilots)) if self.symbols is None else self.symbols.reshape(-1, pilots)
 
-    def select(self, snapshots: slice) -> "Observation":
+    def select(self, snapshots: Integers | slice) -> "Observation":
         """Return some of the snapshots, as one frame."""
         symbols = None if self.symbols is None else self.snapshot_symbols
         if symbols is not None and len(symbols) > 1:

@@ -50,15 +50,20 @@ class Api:
 
     def beamform(
         self,
-        channel: ArrayLike,
+        channel: ArrayLike | None = None,
         *,
         design: Design | str | None = None,
         design_id: str | None = None,
         link: Link | str | None = None,
+        time: float | None = None,
         **hardware: Unpack[Hardware],
     ) -> Beam:
-        """Find the beam with the most power on `channel`, (M, N), or on all of (S, M, N)."""
-        sent = plain(channel=channel, design_id=id_of(design or design_id), link=link, **hardware)
+        """Find the beam with the most power on `channel`, (M, N), or on all of (S, M, N).
+
+        With `link` and no `channel`, it is for what the link expects next, or at `time`.
+        """
+        design_id = id_of(design or design_id)
+        sent = plain(channel=channel, design_id=design_id, link=link, time=time, **hardware)
         return result(Beam, self._transport.call("POST /beamform", sent))
 
     def stream(self, design: Design | str) -> Stream:
@@ -99,10 +104,11 @@ class Api:
         *,
         frames: int,
         seed: int = 0,
+        travel: float | None = None,
         scenario: Mapping[str, Any] | None = None,
         **hardware: Unpack[Hardware],
     ) -> Complex:
-        """Draw (F, M, N) channels from the channel model."""
-        sent = plain(scenario=scenario, frames=frames, seed=seed, **hardware)
+        """Draw (F, M, N) channels: independent, or `travel` wavelengths apart on one walk."""
+        sent = plain(scenario=scenario, frames=frames, seed=seed, travel=travel, **hardware)
         channels: Complex = self._transport.call("POST /scenario/channels", sent)["channels"]
         return channels

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from rispilot._arguments import Named, Pilots
 from rispilot._fields import id_of, plain, with_frame_axis
-from rispilot._results import Complex, Design, LinkInfo, Update, dense_kernel, result
+from rispilot._results import Beam, Complex, Design, LinkInfo, Update, dense_kernel, result
 from rispilot._transport import Transport
 
 
@@ -44,6 +44,8 @@ class Link(Named):
         channel: ArrayLike | None = None,
         frame: str | int | None = None,
         next_pilots: int | None = None,
+        time: float | None = None,
+        next_time: float | None = None,
         **pilots: Unpack[Pilots],
     ) -> Update:
         """Send one frame. Without a `frame` id one is made up, so that a retry counts once."""
@@ -51,6 +53,8 @@ class Link(Named):
             "link": self.id,
             "frame": uuid.uuid4().hex if frame is None else frame,
             "next_pilots": next_pilots,
+            "time": time,
+            "next_time": next_time,
             "design_id": id_of(design, self.id),
             "received": received,
             "channel": channel,
@@ -60,6 +64,10 @@ class Link(Named):
         return result(
             Update, with_frame_axis(self._transport.call("POST /kernel/update", sent), sent, design)
         )
+
+    def beamform(self, *, time: float | None = None) -> Beam:
+        """Find the beam for the channel that the link expects in its next frame, or at `time`."""
+        return result(Beam, self._transport.call("POST /beamform", plain(link=self.id, time=time)))
 
     def track(
         self, measure: Callable[[Design], ArrayLike], *, pilots: int, frames: int | None = None

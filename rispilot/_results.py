@@ -95,6 +95,7 @@ class Update:
     frames_in_window: int
     noise_variance: float
     predicted_nmse_db: float
+    fit: float
     duplicate: bool
     warnings: list[str]
     next_design: Design | None = None

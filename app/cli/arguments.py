@@ -151,6 +151,9 @@ def _learn(sub: ArgumentParser) -> None:
     sub.add_argument("--combiners", metavar="FILE", help="if they are not beside the patterns")
     _hardware(sub, required=True)
     _prior(sub)
+    sub.add_argument(
+        "--time", metavar="NAME", help="the log's times, if frames are not evenly spaced"
+    )
     sub.add_argument("--window", type=_positive, default=100, metavar="FRAMES")
     sub.add_argument("--out", type=Path, required=True, metavar="FILE")
 

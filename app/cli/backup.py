@@ -59,7 +59,8 @@ def import_links(options: Namespace) -> None:
                 saved, present = read(link).snapshot, store.snapshot(link)
                 if present is None:
                     new.append(link)
-                elif present[1:] != saved[1:]:
+                # A checkpoint follows from the frames, and may have been rebuilt since.
+                elif (present.settings, present.window) != (saved.settings, saved.window):
                     raise _taken(link)
             for link in new:
                 if not Catalogue(store, settings.limits).add_link(link, read(link)):

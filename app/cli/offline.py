@@ -1,8 +1,10 @@
 """`rispilot design`, `estimate` and `learn`: `rispilot.Local` on files."""
 
+import re
 import sys
 import warnings
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -41,13 +43,17 @@ class _Local(Local):
 
 @contextmanager
 def _local(options: Namespace) -> Iterator[_Local]:
-    """Yield a `Local`, and print each of its warnings once at the end."""
+    """Yield a `Local`, and print each kind of its warnings once at the end."""
     require_writable(options.out)
     with warnings.catch_warnings(record=True) as caught, _Local() as local:
         warnings.simplefilter("always", RispilotWarning)
         yield local
-    for warning in dict.fromkeys(str(warning.message) for warning in caught):
-        print(f"rispilot: warning: {warning}", file=sys.stderr)
+    alike = defaultdict(list)
+    for warning in caught:
+        alike[re.sub(r"\d[\d.e+-]*", "", str(warning.message))].append(warning.message)
+    for first, *others in alike.values():
+        times = f" ({len(others) + 1} times)" if len(others) > 1 else ""
+        print(f"rispilot: warning{times}: {first}", file=sys.stderr)
 
 
 def design(options: Namespace) -> None:
@@ -135,7 +141,8 @@ def learn(options: Namespace) -> None:
         inputs = Inputs(options, files, saved)
         settings = inputs.hardware_fields | inputs.prior()
         # A name after the log's own picks its received pilots, not its patterns.
-        frames = read_log(inputs, log, read_patterns(inputs, saved or files.open(str(log.path))))
+        patterns = read_patterns(inputs, saved or files.open(str(log.path)))
+        frames = read_log(inputs, log, patterns, options.time)
         inputs.report()
         if not any(frame["received"].any() for frame in frames):
             raise InputError(f"received in {log.path} is all zero, so there is nothing to learn.")

@@ -10,7 +10,7 @@ from rispilot.app.cli.pilot_rows import PilotRows, read_pilot_rows
 from rispilot.app.errors import InputError
 from rispilot.app.files import ArrayFile
 from rispilot.app.files.reading import AmbiguityError, Fit, fits
-from rispilot.app.schemas.shapes import shaped
+from rispilot.app.schemas.shapes import real, shaped
 from rispilot.app.services.reading.pilots import chain_axis
 
 _SURFACE = "phase_shifts", "state_indices"
@@ -104,11 +104,34 @@ def read_received(inputs: Inputs, file: ArrayFile, pilots: int) -> dict[str, np.
     )
 
 
-def read_log(inputs: Inputs, log: ArrayFile, patterns: dict[str, np.ndarray]) -> list[Fields]:
-    """Return each frame of a log, which has a row for each pilot or for each frame."""
+def read_log(
+    inputs: Inputs, log: ArrayFile, patterns: dict[str, np.ndarray], time: str | None = None
+) -> list[Fields]:
+    """Return each frame of a log, which has a row for each pilot or for each frame.
+
+    `time` names an array with a value for each row. A frame's time is the mean of its rows'.
+    """
     pilots = next(iter(patterns.values())).shape[-2]
-    if (rows := read_pilot_rows(log, pilots, inputs.hardware.rf_chains)) is not None:
-        return list(_frames_of(rows, patterns, pilots))
+    if (rows := read_pilot_rows(log, pilots, inputs.hardware.rf_chains)) is None:
+        frames = _one_for_each_row(inputs, log, patterns, pilots)
+        own_rows = list(np.arange(len(frames))[:, None])
+    else:
+        frames, own_rows = list(_frames_of(rows, patterns, pilots)), list(rows.frames.values())
+    if time is None:
+        return frames
+    if (name := log.find(time) or log.find(time.lower())) is None:
+        raise InputError(f"{log.path} has no {time}. It holds {log.listing()}.")
+    times = real(
+        log.take(name, "time", partial(shaped, field=name, rows=sum(map(len, own_rows)))), name
+    )
+    return [
+        frame | {"time": times[own].mean()} for frame, own in zip(frames, own_rows, strict=True)
+    ]
+
+
+def _one_for_each_row(
+    inputs: Inputs, log: ArrayFile, patterns: dict[str, np.ndarray], pilots: int
+) -> list[Fields]:
     fields = read_received(inputs, log, pilots)
     frames = len(fields["received"])
     axes = {"combiners": 3 + (inputs.hardware.rf_chains > 1)}

@@ -50,6 +50,7 @@ Count = Annotated[int, Field(ge=1, le=10**12), BeforeValidator(whole)]
 Seed = Annotated[int, Field(ge=0, le=2**63 - 1), BeforeValidator(whole)]
 Bits = Annotated[int, Field(ge=1, le=8), BeforeValidator(whole)]
 Variance = Annotated[float, Field(ge=1e-80, le=LARGEST)]
+Seconds = Annotated[float, Field(ge=-1e19, le=1e19)]
 Decibels = Annotated[float, Field(ge=-200, le=200)]
 
 # Ids go into Redis keys, where braces would move a link to another Cluster slot.

@@ -125,7 +125,8 @@ class UpdateReply(Reply):
     frames: int = _about("Frames accepted so far, with this one.")
     frames_in_window: int = _about("How many of those the link still holds.")
     noise_variance: NoiseVariance
-    predicted_nmse_db: PredictedNmse
+    predicted_nmse_db: float = _about("The expected error over this frame's channel power, in dB.")
+    fit: float = _about("Near 1 when the frame was as the link expected.")
     duplicate: bool = _about("Whether this frame id had been counted before.")
     next_design: Annotated[DesignReply | None, _about("With `next_pilots`, the next frame's.")] = (
         None

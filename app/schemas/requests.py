@@ -11,6 +11,7 @@ from rispilot.app.schemas.fields import (
     DesignId,
     LinkId,
     Model,
+    Seconds,
     Seed,
     Variance,
     whole,
@@ -132,12 +133,19 @@ class UpdateRequest(Encoded, ReceivedSpec, PatternSpec):
     channel: Array | None = Field(default=None, description="An estimate made elsewhere.")
     frame: FrameId | None = Field(default=None, description="Makes a retry safe.")
     next_pilots: Count | None = Field(default=None, description="Also design the next frame.")
+    time: Seconds | None = Field(
+        default=None, description="In seconds on any clock. Without it frames are evenly spaced."
+    )
+    next_time: Seconds | None = Field(default=None, description="When `next_pilots` will be sent.")
 
 
 class BeamRequest(Encoded, HardwareSpec):
-    """Maximise the received power on a channel, or over several."""
+    """Maximise the received power on a channel, over several, or on what a link expects."""
 
-    channel: Array
+    channel: Array | None = Field(default=None, description="Optional with `link`.")
+    time: Seconds | None = Field(
+        default=None, description="In place of `channel`; the link's next frame by default."
+    )
     design_id: DesignId | None = None
     link: LinkId | None = None
 
@@ -152,6 +160,12 @@ class ChannelsRequest(ScenarioRequest):
     """Draws from the channel model."""
 
     frames: Count = 1
+    travel: float | None = Field(
+        default=None,
+        ge=0,
+        le=1e6,
+        description="The wavelengths that one user moves each frame; the RIS-BS hop stays still.",
+    )
     seed: Seed = 0
 
 
@@ -174,7 +188,7 @@ class DeleteLinkRequest(InPath):
 
 
 class LinkKernelRequest(Encoded, InPath):
-    """Fetch the kernel that a link expects of its next frame."""
+    """Fetch the kernel that a link has learned."""
 
 
 class LinksRequest(Model):

@@ -148,6 +148,10 @@ class Store(ABC):
         """Add a frame durably if the link still stands at `head`, ending that head's claim."""
 
     @abstractmethod
+    def put_checkpoint(self, link: str, head: Head, record: bytes) -> None:
+        """Replace a link's checkpoint with a rebuilt one, if it still stands at `head`."""
+
+    @abstractmethod
     def claim(self, link: str, token: str, seconds: float) -> None:
         """Ask other writers to wait, unless one has asked already. Safety never depends on it."""
 

@@ -141,6 +141,9 @@ class RedisStore(Store):
         arguments = *head, *commit[:3], *frame_id, FRAME_IDS_KEPT, *design, commit.lineage
         return bool(self._on_link(scripts.COMMIT, link, *arguments))
 
+    def put_checkpoint(self, link: str, head: Head, record: bytes) -> None:
+        self._on_link(scripts.PUT_CHECKPOINT, link, *head.revision, record)
+
     def claim(self, link: str, token: str, seconds: float) -> None:
         self._on_link(scripts.CLAIM, link, token, round(1000 * seconds))
 

@@ -140,6 +140,15 @@ return 1
 """
 )
 
+# ARGV: generation, frames, lineage, checkpoint.
+PUT_CHECKPOINT = (
+    _LINK
+    + """
+if not now or now[1] ~= ARGV[1] or now[2] ~= ARGV[2] or now[3] ~= ARGV[3] then return 0 end
+return redis.call('HSET', head, 'checkpoint', ARGV[4])
+"""
+)
+
 RELEASE = _LINK + "return now and now[4] == ARGV[1] and redis.call('DEL', claim)"
 
 CLAIM = _LINK + "return now and redis.call('SET', claim, ARGV[1], 'NX', 'PX', ARGV[2])"

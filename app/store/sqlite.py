@@ -193,6 +193,11 @@ class SqliteStore(Store):
                 _add_design(db, link, *commit.design, 2 * commit.window)
             return True
 
+    def put_checkpoint(self, link: str, head: Head, record: bytes) -> None:
+        with self._transaction("write") as db:
+            if (present := _head(db, link)) is not None and present.revision == head.revision:
+                db.execute("REPLACE INTO checkpoints VALUES (?, ?)", (link, record))
+
     def claim(self, link: str, token: str, seconds: float) -> None:
         with self._transaction("write") as db:
             now = time.time()

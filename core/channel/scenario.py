@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg.blas import zaxpy
 
-from rispilot.core.arrays import Complex, power
+from rispilot.core.arrays import Complex, Real, power
 from rispilot.core.channel.antennas import PlanarArray
 from rispilot.core.channel.rays import Hop
 from rispilot.core.cost import Cost
@@ -15,6 +15,8 @@ from rispilot.core.kernels import DenseKernel, FactorKernel, Kernel, KroneckerKe
 from rispilot.core.kernels.base import hermitian_root, is_small
 
 _CHUNK_ENTRIES = 2**21
+# The azimuth in which a user moves, in the horizontal plane.
+_HEADING = np.arctan2(4, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,16 +78,22 @@ class Scenario:
         products = frames * (500 * size + 8000 * elements + 3e5) + 40_000 * elements**2
         return Cost.of(products + elements**3, 3 * frames * size + 5 * elements**2 + 2**22)
 
-    def channels(self, frames: int, rng: np.random.Generator) -> Complex:
+    def channels(
+        self, frames: int, rng: np.random.Generator, travel: float | None = None
+    ) -> Complex:
         """Draw (F, M, N) channels H[m, n] g[n], whose covariance is `kernel`.
 
         H = sum sqrt(p / rays) exp(j phi) a_bs a_ris^T, over the rays of each cluster of power p,
         with uniform phi. g is the same sum without a_bs, scaled so that the mean power is one.
+        With `travel` the rays are drawn once, and the user moves that many wavelengths a frame.
         """
-        user = _draw(self.user_ris, None, self.ris, frames, rng)
+        if travel is None:
+            user = _draw(self.user_ris, None, self.ris, frames, rng)
+        else:
+            user = _walk(self.user_ris, self.ris, travel * np.arange(frames), rng)
         hop = self._fixed_hop
         if hop is None:
-            hop = _draw(self.ris_bs, self.bs, self.ris, frames, rng)
+            hop = _draw(self.ris_bs, self.bs, self.ris, frames if travel is None else 1, rng)
         return np.asarray(hop * (self._gain * user))
 
     @cached_property
@@ -144,3 +152,17 @@ def _draw(
             left = leaving[pairings[0, part], pairings[1, part]] * gains[part, :, None]
             total[part] += left.transpose(0, 2, 1) @ arriving[np.arange(rays), pairings[2, part]]
     return total
+
+
+def _walk(hop: Hop, ris: PlanarArray, distances: Real, rng: np.random.Generator) -> Complex:
+    """Return (F, 1, N) along a straight line: a ray turns by its cosine to the heading."""
+    total = np.zeros((len(distances), ris.size), complex)
+    for cluster in hop.clusters():
+        rays = len(cluster.arrival.azimuths)
+        gains = (cluster.power / rays) ** 0.5 * np.exp(2j * np.pi * rng.random(rays))
+        azimuth, zenith, arriving = rng.permuted(np.tile(np.arange(rays), (3, 1)), axis=1)
+        azimuths, zeniths = cluster.departure
+        cosines = np.sin(zeniths[zenith]) * np.cos(azimuths[azimuth] - _HEADING)
+        turned = gains * np.exp(2j * np.pi * np.outer(distances, cosines))
+        total += turned @ ris.responses(cluster.arrival)[np.arange(rays), arriving]
+    return total[:, None, :]

@@ -17,7 +17,7 @@ from rispilot.core.kernels import Footprint
 from rispilot.core.kernels.base import is_small
 from rispilot.core.patterns import Patterns
 
-_EVALUATIONS, _ROUGH_EVALUATIONS = 40, 5
+_EVALUATIONS, _ROUGH_EVALUATIONS = 40, 8
 # With several chains or users the start is further off and a step dearer, so the search may run
 # longer but is less patient.
 _DEAR_STALLED_DB, _ROUGH = 0.012, 8
@@ -39,14 +39,14 @@ def joint(users: Users, pilots: int, rng: np.random.Generator) -> list[Patterns]
         return [Patterns.at_antennas(each.phase_shifts, hardware.antennas) for each in found]
     # Exchanging pilots takes one row out at a time, of one user's posterior.
     one_row = len(users.problems) == hardware.rf_chains == 1
-    filling = partial(greedy, polish=one_row)
+    rough = small and all(problem.approximate for problem in users.problems)
+    filling = partial(greedy, polish=one_row and not rough)
     start = users.as_one(
         filling if small or hardware.rf_chains > 1 else _along_eigenvectors, pilots, rng
     )
     bound = users.bound_db(pilots)
     rivals = [start] if small and (one_row or hardware.discrete) else []
     if not hardware.discrete:
-        rough = small and all(problem.approximate for problem in users.problems)
         if one_row:
             evaluations = _ROUGH_EVALUATIONS if rough else _EVALUATIONS
             return [refine(users, start, evaluations, bound_db=bound), *rivals]

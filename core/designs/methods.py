@@ -100,7 +100,7 @@ def design_cost(hardware: Hardware, kernel: Footprint, pilots: int, method: Meth
 
 
 def fewest_pilots(
-    problems: Problems, target_db: float, limit: int, make: Callable[[int], Design]
+    problems: Problems, target_db: float, limit: int, make: Callable[[int], Design], least: int = 1
 ) -> Design:
     """Return a design in which every user reaches `target_db`, where with one pilot fewer not.
 
@@ -109,6 +109,7 @@ def fewest_pilots(
         target_db: an NMSE.
         limit: the most pilots.
         make: designs for those users, given a number of pilots.
+        least: the fewest pilots to try.
 
     Raises:
         InputError: `limit` pilots do not reach it.
@@ -117,7 +118,7 @@ def fewest_pilots(
     def bound_db(pilots: int) -> float:
         return max(problem.bound_db(pilots) for problem in Users.of(problems).problems)
 
-    count = _first_bound_below(bound_db, target_db, limit)
+    count = max(_first_bound_below(bound_db, target_db, limit), min(least, limit))
     if bound_db(count) > target_db:
         raise _out_of_reach(target_db, limit, f"no design can pass {bound_db(limit):.2f}")
     failed, stride = count - 1, 1

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Real, complex_normal
+from rispilot.core.arrays import Complex, Real, complex_normal, decibels
 from rispilot.core.designs.bound import bound_db
-from rispilot.core.estimators import Estimator
+from rispilot.core.estimators import AS_MODELLED, Calibration, Estimator
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel
 from rispilot.core.measurement import drift_basis
@@ -24,12 +24,14 @@ class Problem:
     """One user's kernel over all of `hardware`'s columns, and the noise variance of a sample.
 
     An `approximate` kernel, such as a learned one, is not worth fitting to the last tenth of a dB.
+    `calibration` applies to every NMSE: a link's kernel may be only what it has left to find out.
     """
 
     kernel: Kernel
     hardware: Hardware
     noise_variance: float
     approximate: bool = False
+    calibration: Calibration = AS_MODELLED
 
     @cached_property
     def cascaded(self) -> Kernel:
@@ -64,13 +66,16 @@ class Problem:
     def estimator(self, patterns: Patterns) -> Estimator:
         """Return the estimators for `patterns`."""
         kernel = self.kernel
-        return Estimator(lambda: kernel, self.hardware, patterns, self.noise_variance)
+        return Estimator(
+            lambda: kernel, self.hardware, patterns, self.noise_variance, self.calibration
+        )
 
     def bound_db(self, pilots: int, energy: float = 0.0) -> float:
         """Return the NMSE that no `pilots` patterns of this hardware, or of `energy`, can pass."""
         energy = np.inf if self._correlated else max(energy, pilots * self.hardware.pilot_energy)
         total, rows = self.cascaded.power(self.hardware.elements), pilots * self.hardware.rf_chains
-        return bound_db(self.cascaded.eigenvalues(rows), total, rows, energy, self.noise_variance)
+        bound = bound_db(self.cascaded.eigenvalues(rows), total, rows, energy, self.noise_variance)
+        return bound + decibels(self.calibration.factor)
 
     def space(self, pilots: int, single_range: float, double_range: float) -> "SearchSpace":
         """Return the problem scaled for a search.

@@ -1,9 +1,18 @@
 """Channel estimators."""
 
-from rispilot.core.estimators.estimator import Estimate, Estimator, EstimatorName, estimate_cost
+from rispilot.core.estimators.estimator import (
+    AS_MODELLED,
+    Calibration,
+    Estimate,
+    Estimator,
+    EstimatorName,
+    estimate_cost,
+)
 from rispilot.core.estimators.sequential import SequentialEstimator
 
 __all__ = [
+    "AS_MODELLED",
+    "Calibration",
     "Estimate",
     "Estimator",
     "EstimatorName",

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Real, complex_normal, decibels, power
+from rispilot.core.arrays import Complex, Real, complex_normal, power
 from rispilot.core.estimators.mmse import Posterior
 
 _MOST_STEPS = 12
@@ -42,13 +42,13 @@ def remove_drift(model: Posterior, samples: Complex, basis: Real | None) -> Stea
     return Steadied(steadied, terms, _added_error(model, slopes, covariance))
 
 
-def expected_nmse_db(model: Posterior, basis: Real | None) -> float:
+def expected_nmse(model: Posterior, basis: Real | None) -> float:
     """Return the NMSE of whole frames before any is received, with the drift's share of it."""
     if basis is None:
-        return model.nmse_db
+        return model.error / model.prior
     frames = model.samples(complex_normal(np.random.default_rng(0), _PREDICTION_DRAWS, len(basis)))
     added = _added_error(model, *_linearise(model, frames, basis))
-    return decibels((model.error + added) / model.prior)
+    return (model.error + added) / model.prior
 
 
 def _linearise(model: Posterior, samples: Complex, basis: Real) -> tuple[Complex, Real]:

@@ -15,7 +15,7 @@ from rispilot.core.estimators.classical import (
     matching_pursuit,
     matching_pursuit_cost,
 )
-from rispilot.core.estimators.drift import expected_nmse_db, remove_drift
+from rispilot.core.estimators.drift import expected_nmse, remove_drift
 from rispilot.core.estimators.fit import FitTest, Misfit, Mistake, strays
 from rispilot.core.estimators.mmse import DensePosterior, Posterior, posterior, posterior_cost
 from rispilot.core.hardware import Hardware
@@ -47,6 +47,20 @@ class Estimate(NamedTuple):
     drift: Real
 
 
+class Calibration(NamedTuple):
+    """What is known of an NMSE beyond the kernel: the `factor` it is off by, and its `floor`."""
+
+    factor: float = 1.0
+    floor: float = 0.0
+
+    def nmse_db(self, modelled: float) -> float:
+        """Return the NMSE to report, given the kernel's own as a ratio."""
+        return decibels(max(self.factor * modelled, self.floor))
+
+
+AS_MODELLED = Calibration()
+
+
 class _Prepared:
     """What has been factored for one measurement."""
 
@@ -66,9 +80,10 @@ class Estimator:
         hardware: Hardware,
         patterns: Patterns,
         noise_variance: float,
+        calibration: Calibration = AS_MODELLED,
     ) -> None:
         self.kernel, self.hardware, self.patterns = kernel, hardware, patterns
-        self.noise_variance = noise_variance
+        self.noise_variance, self.calibration = noise_variance, calibration
         self._whole = _Prepared(Measurement(hardware, patterns))
         # A caller repeats its subset of pilots and its symbols, or never does, so one is kept.
         self._variant: tuple[bytes, _Prepared] = b"", self._whole
@@ -91,7 +106,7 @@ class Estimator:
     @cached_property
     def nmse_db(self) -> float:
         """The NMSE to expect of whole frames."""
-        return expected_nmse_db(self.whole, self.measurement.drift)
+        return self.calibration.nmse_db(expected_nmse(self.whole, self.measurement.drift))
 
     def plain_gain(self, dtype: np.dtype) -> Complex | None:
         """Return G, (Q R, D), if the flattened estimate is just received.ravel() @ G.
@@ -112,7 +127,9 @@ class Estimator:
 
     def with_noise(self, noise_variance: float) -> "Estimator":
         """Return the estimator for another noise variance."""
-        return Estimator(self.kernel, self.hardware, self.patterns, noise_variance)
+        return Estimator(
+            self.kernel, self.hardware, self.patterns, noise_variance, self.calibration
+        )
 
     def mmse(self, observed: Observation) -> Estimate:
         """Return K A^H (A K A^H + noise I)^-1 y for each snapshot; with drift, at mid-frame."""
@@ -127,7 +144,8 @@ class Estimator:
             error += (model.error + added) * len(samples) / len(values)
             surprise, live = surprise + model.surprise(samples), live + prepared.live * len(samples)
         fit = surprise / live if live else 1.0
-        return Estimate(_gathered(parts), error, decibels(error / model.prior), fit, drift)
+        nmse_db = self.calibration.nmse_db(error / model.prior)
+        return Estimate(_gathered(parts), error, nmse_db, fit, drift)
 
     def misfit(
         self, observed: Observation, estimate: Estimate, mistakes: Sequence[Mistake]

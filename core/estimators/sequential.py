@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Integers, Real, decibels, energy
+from rispilot.core.arrays import Complex, Integers, Real, energy
 from rispilot.core.estimators.drift import remove_drift
 from rispilot.core.estimators.estimator import Estimator
 from rispilot.core.estimators.mmse import DensePosterior
@@ -49,7 +49,8 @@ class SequentialEstimator:
         if not self.count:
             return np.zeros((hardware.antennas, hardware.columns), complex), 0.0
         if self._rows is not None:
-            return self._rows.estimate(estimator.measurement.drift)
+            channel, nmse = self._rows.estimate(estimator.measurement.drift)
+            return channel, estimator.calibration.nmse_db(nmse)
         so_far = Observation.of_frames(
             estimator.patterns, self.values[None], self._indices[: self.count]
         )
@@ -89,7 +90,7 @@ class _GrowingPosterior:
         if count < len(self._order):
             error = max(whole.prior - float(self._explained[:count].sum()), error)
         if drift is None:
-            return self._channel, decibels(error / whole.prior)
+            return self._channel, error / whole.prior
         square = np.s_[:count, :count]
         model = replace(
             whole,
@@ -99,7 +100,7 @@ class _GrowingPosterior:
         )
         steadied = remove_drift(model, self._samples[None, :count], drift[self._order[:count]])
         channel = model.channels(model.innovations(steadied.samples))[0]
-        return channel, decibels((error + steadied.added_error) / whole.prior)
+        return channel, (error + steadied.added_error) / whole.prior
 
     def _extend(self, row: int, index: int) -> None:
         fresh, shares = self._whole.mixing[index], np.zeros(row, complex)

@@ -3,6 +3,7 @@
 from rispilot.core.learners.auto import AutoLearner
 from rispilot.core.learners.base import (
     ChannelFrame,
+    Doubt,
     Frame,
     FrameEstimate,
     Learner,
@@ -15,6 +16,7 @@ from rispilot.core.learners.probes import next_design
 __all__ = [
     "AutoLearner",
     "ChannelFrame",
+    "Doubt",
     "Frame",
     "FrameEstimate",
     "Learner",

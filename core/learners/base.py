@@ -2,21 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import eigh
 
 from rispilot.core.arrays import Complex
 from rispilot.core.designs import Problem
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel, KroneckerKernel
+from rispilot.core.learners.tuning import Tuning
 from rispilot.core.observation import Observation
 
 # What is assumed until the frames say otherwise.
 ASSUMED_SNR = 10.0
 ASSUMED_DIRECT_GAIN = 1e9
+# A beam gathers a few directions at most, so these stand for a kernel.
+_BEAM_MODES = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,24 +31,47 @@ class LinkModel:
     noise_variance: float | None = None
     window: int = 100
     kernel: Kernel | None = None
+    tuning: Tuning = field(default_factory=Tuning)
 
 
 @dataclass(frozen=True, eq=False)
 class ChannelFrame:
-    """One frame's channels, (S, M, columns), estimated elsewhere."""
+    """One frame's channels, (S, M, columns), estimated elsewhere, and its time in seconds."""
 
     channels: Complex
+    time: float | None = None
 
 
 Frame = Observation | ChannelFrame
 Checkpoint = Mapping[str, np.ndarray]
 
+# What may be wrong with a frame, or with what the frames can tell.
+Doubt = Literal["zeros", "transposed", "phases", "misfit", "changed", "noise", "unobserved"]
+
 
 class FrameEstimate(NamedTuple):
-    """A frame's channels, (S, M, columns), and their expected NMSE."""
+    """A frame's channels, (S, M, columns), with the learner's account of them.
+
+    Attributes:
+        nmse_db: the expected error, over this frame's own channel power.
+        fit: the mean squared innovation; near 1 when the frame was as the learner expected.
+    """
 
     channels: Complex
     nmse_db: float
+    fit: float = 1.0
+    doubts: tuple[Doubt, ...] = ()
+
+
+class Expected(NamedTuple):
+    """Channels, (k, M, columns), that give any beam the mean power that it would really have.
+
+    The first `subcarriers` are the likeliest for each of those, up to a factor. The rest stand for
+    what is not known.
+    """
+
+    channels: Complex
+    subcarriers: int
 
 
 class Probes(NamedTuple):
@@ -89,11 +116,11 @@ class Learner(ABC):
 
     @abstractmethod
     def _learned(self) -> Problem:
-        """Return the kernel and noise expected of the next frame, once informed."""
+        """Return `statistics`, once informed."""
 
     @cached_property
-    def problem(self) -> Problem:
-        """The kernel and noise expected of the next frame."""
+    def statistics(self) -> Problem:
+        """The kernel and noise of the link's frames, whenever they come."""
         if self.informed:
             return self._learned()
         hardware, kernel, noise = self.model.hardware, self.model.kernel, self.model.noise_variance
@@ -103,21 +130,32 @@ class Learner(ABC):
         return Problem(kernel, hardware, noise or level / ASSUMED_SNR)
 
     @property
-    def probes(self) -> Probes:
-        """What it asks of the next frame's pilots."""
+    def problem(self) -> Problem:
+        """The kernel and noise with which to estimate the next frame from its pilots alone."""
+        return self.statistics
+
+    def unknown(self, time: float | None = None) -> Problem:
+        """Return what a frame at `time`, or the next, has left to find out. Designs aim at it."""
+        return self.statistics
+
+    def expected_channels(self, time: float | None = None) -> Expected:
+        """Return what it expects of a frame at `time`, or of the next."""
+        factor = leading_factor(self.statistics.kernel.dense())
+        return Expected(as_channels(factor, self.model.hardware), 1)
+
+    def probes(self, pilots: int) -> Probes:
+        """Return what it asks of the next frame's `pilots`."""
         return Probes()
 
     def recall(self, frame: Frame) -> FrameEstimate:
         """Return the estimate of `frame` under the present kernel, learning nothing."""
         if isinstance(frame, Observation):
             estimate = self.problem.estimator(frame.patterns).mmse(frame)
-            return FrameEstimate(estimate.channels, estimate.nmse_db)
-        return FrameEstimate(frame.channels, self._given_nmse_db())
-
-    def _given_nmse_db(self) -> float:
-        """The error of a channel made elsewhere is unknown; quote that of one orthogonal sweep."""
-        problem, hardware = self.problem, self.model.hardware
-        return problem.bound_db(-(-hardware.antennas * hardware.elements // hardware.rf_chains))
+            return FrameEstimate(estimate.channels, estimate.nmse_db, estimate.fit)
+        # The error of a channel made elsewhere is unknown; quote that of one orthogonal sweep.
+        hardware = self.model.hardware
+        sweep = -(-hardware.antennas * hardware.elements // hardware.rf_chains)
+        return FrameEstimate(frame.channels, self.statistics.bound_db(sweep))
 
 
 def white_kernel(hardware: Hardware, level: float) -> Kernel:
@@ -130,3 +168,16 @@ def white_kernel(hardware: Hardware, level: float) -> Kernel:
         return cascaded
     direct = DenseKernel(level * ASSUMED_DIRECT_GAIN * antennas, hardware.antennas)
     return JoinedKernel(cascaded, direct)
+
+
+def leading_factor(covariance: Complex) -> Complex:
+    """Return R, (D, k), where R R^H is `covariance` in its few strongest directions."""
+    size = len(covariance)
+    values, vectors = eigh(covariance, subset_by_index=[max(size - _BEAM_MODES, 0), size - 1])
+    return np.asarray(vectors * np.sqrt(values.clip(0)))[:, ::-1]
+
+
+def as_channels(factor: Complex, hardware: Hardware) -> Complex:
+    """Return k channels, (k, M, columns), whose mean outer product is R R^H for R, (D, k)."""
+    count = factor.shape[1]
+    return np.asarray(count**0.5 * factor.T.reshape(count, hardware.antennas, -1))

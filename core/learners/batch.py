@@ -1,21 +1,28 @@
 """Learn a kernel from samples that arrive all at once."""
 
+from dataclasses import replace
+
 from rispilot.core.designs import Problem
 from rispilot.core.learners.auto import AutoLearner
 from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
 
-MOST_PARTS, _STEPS = 10, 10
+PARTS = 10
+# Samples in no order have no past to follow, and no present that differs from it.
+_ORDERLY = frozenset({"recent moment", "still"})
 
 
 def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
     """Return the kernel and noise of the channels in `frame`, which come in no order.
 
-    They go to the `auto` learner in parts, so that each part tests what the others taught.
-    Returns None if they hold nothing to learn from.
+    They go to the `auto` learner in parts, so that each part tests what the others taught. After
+    each part the components take their share of a fixed number of steps.
+    Returns None if the samples hold nothing to learn from.
     """
+    tuning = model.tuning
+    tuning = replace(tuning, without=tuning.without | _ORDERLY, block_frames=1, tracking_nats=1e9)
     count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.snapshots)
-    parts = min(count, MOST_PARTS)
-    learner = AutoLearner(model)
+    learner, parts = AutoLearner(replace(model, tuning=tuning)), min(count, PARTS)
+    steps = PARTS if isinstance(frame, ChannelFrame) else 2 * PARTS
     for index in range(parts):
         chosen = slice(index, None, parts)
         part: Frame
@@ -23,5 +30,7 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
             part = ChannelFrame(frame.channels[chosen])
         else:
             part = frame.select(chosen)
-        learner = learner.learn(part, effort=max(_STEPS // parts, 1))[0]
-    return learner.lasting_problem() if learner.informed else None
+        learner, estimate = learner.learn(part)
+        for _ in range(steps // parts - 1):
+            learner = learner.refitted(estimate.channels[0])
+    return learner.statistics if learner.informed else None

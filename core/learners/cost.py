@@ -5,7 +5,7 @@ from rispilot.core.estimators import estimate_cost
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint
 from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
-from rispilot.core.learners.batch import MOST_PARTS
+from rispilot.core.learners.batch import PARTS
 
 
 def learned_footprint(hardware: Hardware) -> Footprint:
@@ -30,8 +30,8 @@ def batch_cost(hardware: Hardware, frame: Frame) -> Cost:
         samples, rows = len(frame.channels), hardware.antennas * hardware.elements
     else:
         samples, rows = len(frame.snapshots), frame.snapshots[0].size
-    parts = min(samples, MOST_PARTS)
-    return window_cost(hardware, MOST_PARTS, rows, samples // parts + 1).repeated(parts)
+    parts = min(samples, PARTS)
+    return window_cost(hardware, PARTS, rows, samples // parts + 1).repeated(parts)
 
 
 def window_cost(hardware: Hardware, window: int, pilots: int = 1, samples: int = 1) -> Cost:

@@ -50,7 +50,7 @@ class PaperLearner(Learner):
 
     def learn(self, frame: Frame) -> tuple[Self, FrameEstimate]:
         model = self.model
-        level = 0.0 if self.informed else evidence(frame, model.hardware).white_level()
+        level = 0.0 if self.informed else evidence(frame, model.hardware).white_level
         if isinstance(frame, ChannelFrame) or model.kernel is not None or not level:
             estimate = self.recall(frame)
         else:
@@ -58,8 +58,8 @@ class PaperLearner(Learner):
             first = Estimator(
                 lambda: kernel, model.hardware, frame.patterns, model.noise_variance or noise
             )
-            channels, _, nmse_db, _, _ = first.mmse(frame)
-            estimate = FrameEstimate(channels, nmse_db)
+            channels, _, nmse_db, fit, _ = first.mmse(frame)
+            estimate = FrameEstimate(channels, nmse_db, fit)
         estimates = (*self._estimates, _compressed(estimate.channels))[-model.window :]
         return type(self)(model, estimates, self._loading), estimate
 

@@ -4,40 +4,47 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rispilot.core.designs import Design, Method, design, score
+from rispilot.core.designs import Design, Method, Problem, design, score
 from rispilot.core.learners.base import Learner, Probes
+from rispilot.core.learners.noise import NoiseTrack
+from rispilot.core.learners.tuning import Tuning
 
-_FEWEST_PILOTS = 8
-_PROBE_PERIOD, _REPEAT_PERIOD, _FIRST_REPEATS = 4, 8, 4
+_FEWEST_FRAMES_APART = 4
 
 
-def probes_due(frames: int, noise_known: bool) -> Probes:
-    """Return the probes that follow `frames` learned from.
+def probes_due(frames: int, pilots: int, noise: NoiseTrack | None, tuning: Tuning) -> Probes:
+    """Return the probes that follow `frames` learned from; `noise` is None if it was given.
 
     Designed pilots look only where the kernel expects energy, so every few frames one is random
     and measures what they miss. They are also nearly orthogonal, which makes noise look like
     channel; while the noise is being learned, one sometimes repeats its neighbour.
     """
-    repeat = not noise_known and (0 < frames <= _FIRST_REPEATS or frames % _REPEAT_PERIOD == 1)
-    return Probes(repeat, not repeat and frames % _PROBE_PERIOD == _PROBE_PERIOD - 1, frames)
+    period = max(tuning.probe_pilots // pilots, _FEWEST_FRAMES_APART)
+    repeat = noise is not None and frames > 0 and (noise.wanting or frames % (2 * period) == 1)
+    return Probes(repeat, not repeat and frames % period == period - 1, frames)
 
 
 def next_design(
-    learners: Sequence[Learner], pilots: int, method: Method = "armo-joint", seed: int = 0
+    learners: Sequence[Learner],
+    pilots: int,
+    method: Method = "armo-joint",
+    seed: int = 0,
+    problems: Sequence[Problem] | None = None,
 ) -> Design:
-    """Design the next frame of links that share their patterns, with the probes that any asks."""
-    problems = [learner.problem for learner in learners]
+    """Design the next frame of links that share their patterns, with the probes that any asks.
+
+    `problems` are what the links have left `unknown`, if that is at hand or is for another time.
+    """
+    problems = problems or [learner.unknown() for learner in learners]
     if method not in ("armo-joint", "armo"):
         return design(problems, pilots, method, seed)
-    repeat, random, turn = map(max, zip(*(learner.probes for learner in learners), strict=True))
-    seed += turn
-    if pilots < _FEWEST_PILOTS or not (repeat or random):
+    repeat, random, turn = map(max, zip(*(each.probes(pilots) for each in learners), strict=True))
+    repeat, seed = repeat and pilots > 1, seed + turn
+    random = random and pilots > 2 * repeat
+    if not (repeat or random):
         return design(problems, pilots, method, seed)
-    patterns = design(problems, pilots - repeat - random, method, seed).patterns
-    if repeat:
-        patterns = patterns.followed_by(patterns.select(slice(-1, None)))
-    if random:
-        patterns = patterns.followed_by(
-            problems[0].hardware.draw(1, np.random.default_rng([seed, 1]))
-        )
+    patterns = problems[0].hardware.draw(int(random), np.random.default_rng([seed, 1]))
+    if aimed := pilots - repeat - random:
+        made = design(problems, aimed, method, seed).patterns
+        patterns = made.select(np.arange(aimed + repeat).clip(max=aimed - 1)).followed_by(patterns)
     return score(problems, patterns)

@@ -1,117 +1,150 @@
 """All that the `auto` learner knows, and its checkpoint."""
 
-from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from rispilot.core.arrays import Complex, Real
-from rispilot.core.hardware import Hardware
-from rispilot.core.learners.base import Checkpoint, Frame
-from rispilot.core.learners.blend import Blend
-from rispilot.core.learners.candidates import KINDS, Candidates
+from rispilot.core.learners.accuracy import Accuracy
+from rispilot.core.learners.base import Checkpoint, Frame, LinkModel
+from rispilot.core.learners.blocks import hermitian
 from rispilot.core.learners.change import ChangeWatch
-from rispilot.core.learners.evidence import Scaled, evidence, scaled
-from rispilot.core.learners.levels import NoiseTrack, PowerTrack
-
-# A fixed-hop model that leaves this much unexplained after its trial is set aside.
-_HOP_TRIAL, _HOP_LOST = 32, 0.005
-_HOP_FITS = 1e-3
-_GIVEN_AFTER_CHANGE = 0.01
-
-
-@dataclass(frozen=True, eq=False)
-class Kept:
-    """A frame in the window: its scale (zero if it was not learned from) and drift terms."""
-
-    level: float
-    drift: Real
-    item: Scaled | None
-
-
-NO_DRIFT = np.zeros((0, 3))
-IGNORED = Kept(0.0, NO_DRIFT, None)
+from rispilot.core.learners.components import Component, Role, blank_components
+from rispilot.core.learners.diagnosis import without_zeros
+from rispilot.core.learners.direct import DirectPath
+from rispilot.core.learners.doppler import Doppler
+from rispilot.core.learners.evidence import evidence
+from rispilot.core.learners.frame_gains import Gain, Jitter
+from rispilot.core.learners.mixture import Mixture
+from rispilot.core.learners.noise import NoiseTrack
+from rispilot.core.learners.window import STRONGEST, Kept, typical
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """`direct` is the direct path's second moment; `seen` counts frames since the last change."""
+    """Attributes:
+    centre: the gain expected of the next frame.
+    powers: the power per channel entry of the latest frames, oldest first.
+    count: all the link's frames.
+    seen: those learned from since it began, or began afresh.
+    time: the latest frame's.
+    frames: those of the window that were learned from.
+    """
 
-    candidates: Candidates
-    blend: Blend
-    power: PowerTrack
+    components: dict[str, Component]
+    mixture: Mixture
+    doppler: Doppler
+    jitter: Jitter
     noise: NoiseTrack
-    direct: Complex
+    accuracy: Accuracy
+    direct: DirectPath
     watch: ChangeWatch
+    powers: Real
+    centre: complex = 0j
+    count: int = 0
     seen: int = 0
-    window: tuple[Kept, ...] = ()
+    time: float = -1.0
+    frames: tuple[Kept, ...] = ()
 
     @classmethod
-    def blank(cls, hardware: Hardware, weights: Real) -> "State":
+    def blank(cls, model: LinkModel) -> "State":
         """Return the state before any frame."""
-        direct = np.zeros((hardware.antennas,) * 2, complex)
-        tracks = PowerTrack(np.zeros(0)), NoiseTrack()
-        return cls(Candidates.blank(hardware), Blend.of(weights), *tracks, direct, ChangeWatch())
+        components, hardware = blank_components(model), model.hardware
+        first = [role.first for each in components.values() for role in each.ROLES]
+        return cls(
+            components,
+            Mixture.of(np.array(first), model.tuning),
+            Doppler.blank(model.tuning),
+            Jitter.blank(),
+            NoiseTrack.blank(),
+            Accuracy.blank(hardware.antennas * hardware.elements),
+            DirectPath.blank(hardware),
+            ChangeWatch(),
+            np.zeros(0),
+        )
 
     @property
-    def hop_is_lost(self) -> bool:
-        """Whether the RIS-BS hop has shown itself not to be fixed."""
-        hop = self.candidates.hop
-        return hop is not None and self.seen > _HOP_TRIAL and hop.misfit > _HOP_LOST
+    def roles(self) -> list[Role]:
+        """That of each kernel, in the order of the weights."""
+        return [role for each in self.components.values() for role in each.ROLES]
 
     @property
-    def hop_fits(self) -> bool:
-        """Whether a fixed RIS-BS hop explains a channel that otherwise keeps changing."""
-        hop = self.candidates.hop
-        return hop is not None and hop.misfit < _HOP_FITS and self.candidates.restless
+    def level(self) -> float:
+        """The mean power per channel entry, unmoved by a stray frame."""
+        return float(self.powers.clip(max=STRONGEST * typical(self.powers)).mean())
 
-    def restarted(self) -> "State":
+    def restarted(self, model: LinkModel) -> "State":
         """Return the state with nothing left of the frames before the change."""
-        recent = int(self.watch.frames) - 1
-        old = max(len(self.window) - recent, 0)
-        first = [kind.first for kind in KINDS.values()] + [_GIVEN_AFTER_CHANGE]
+        since = self.watch.frames
         return replace(
-            State.blank(self.candidates.hardware, np.array(first[: len(self.blend.weights)])),
-            power=PowerTrack(self.power.history[-max(recent, 1) :]),
+            State.blank(model),
+            doppler=Doppler.blank(model.tuning, self.doppler.interval),
+            jitter=self.jitter,
             noise=self.noise,
-            window=(IGNORED,) * old + self.window[old:],
+            powers=self.powers[-since:],
+            centre=self.centre,
+            count=self.count,
+            seen=1,
+            time=self.time,
+            frames=self.frames[-since:],
         )
 
     def checkpoint(self) -> Checkpoint:
         """Return everything but the window's evidence, which its frames give again."""
-        return {
-            **self.candidates.arrays(),
-            "blend": np.array(astuple(self.blend)),
-            "power": self.power.history,
-            "noise": np.array(astuple(self.noise)),
-            "direct": self.direct,
-            "watch": np.array(astuple(self.watch)),
-            "seen": np.array(self.seen),
-            "levels": np.array([kept.level for kept in self.window]),
-            "drift": np.concatenate([NO_DRIFT, *(kept.drift for kept in self.window)]),
-            "drift_ends": np.cumsum([len(kept.drift) for kept in self.window], dtype=np.int64),
+        kept = [(each.number, each.time, each.noise, len(each.drift)) for each in self.frames]
+        return dict(_arrays(replace(self, frames=()), "state")) | {
+            "kept": np.array(kept, float).reshape(-1, 4),
+            "gains": np.array([each.gain for each in self.frames], complex).reshape(-1, 3),
+            "drift": np.concatenate([np.zeros((0, 3)), *(each.drift for each in self.frames)]),
         }
 
     @classmethod
-    def resumed(
-        cls, hardware: Hardware, checkpoint: Checkpoint, window: Sequence[Frame]
-    ) -> "State":
+    def resumed(cls, model: LinkModel, checkpoint: Checkpoint, window: Sequence[Frame]) -> "State":
         """Undo `checkpoint`."""
+        state: State = _restored(cls.blank(model), "state", checkpoint)
+        drifts = np.split(checkpoint["drift"], np.cumsum(checkpoint["kept"][:, 3], dtype=int))
+        frames = []
+        for (number, time, noise, _), (value, centre, jumped), drift in zip(
+            checkpoint["kept"].tolist(), checkpoint["gains"].tolist(), drifts, strict=False
+        ):
+            frame = without_zeros(window[int(number) - state.count])
+            item = evidence(frame, model.hardware, drift if len(drift) else None)
+            frames.append(
+                Kept(int(number), time, item, drift, Gain(value, centre, bool(jumped)), noise)
+            )
+        return replace(state, frames=tuple(frames))
 
-        def kept(frame: Frame, level: float, drift: Real) -> Kept:
-            if not level:
-                return IGNORED
-            item = evidence(frame, hardware, drift if len(drift) else None)
-            return Kept(level, drift, scaled(item, level, hardware.antennas * hardware.elements))
 
-        drifts = np.split(checkpoint["drift"], checkpoint["drift_ends"])
-        return cls(
-            Candidates.from_arrays(hardware, checkpoint),
-            Blend(*checkpoint["blend"]),
-            PowerTrack(checkpoint["power"]),
-            NoiseTrack(*checkpoint["noise"].tolist()),
-            checkpoint["direct"],
-            ChangeWatch(*checkpoint["watch"].tolist()),
-            int(checkpoint["seen"]),
-            tuple(map(kept, window, checkpoint["levels"].tolist(), drifts)),
-        )
+def _members(value: Any) -> dict[str, Any] | None:
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
+    return value if isinstance(value, dict) else None
+
+
+def _arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield each number and array in `value`. A `moment` is Hermitian, and takes half the room."""
+    if (members := _members(value)) is not None:
+        for key, member in members.items():
+            yield from _arrays(member, f"{name}.{key}")
+    elif name.endswith(".moment"):
+        yield name, np.tril(value.real) + np.tril(value.imag, -1).T
+    elif not isinstance(value, tuple):
+        yield name, np.asarray(value)
+
+
+def _restored(blank: Any, name: str, arrays: Checkpoint) -> Any:
+    """Return what is shaped as `blank`, with the values that `_arrays` gave."""
+    if (members := _members(blank)) is not None:
+        found = {key: _restored(each, f"{name}.{key}", arrays) for key, each in members.items()}
+        return found if isinstance(blank, dict) else type(blank)(**found)
+    if name.endswith(".moment"):
+        return _unpacked(arrays[name])
+    if isinstance(blank, tuple):
+        return blank
+    return arrays[name] if isinstance(blank, np.ndarray) else arrays[name].item()
+
+
+def _unpacked(packed: Real) -> Complex:
+    return hermitian(packed + 1j * np.triu(packed, 1).T)

@@ -32,6 +32,8 @@ from tests.support.servers import (
 )
 
 ONE = {"RISPILOT_POOL_SIZE": 1}
+# The drills send made-up frames, which have no repeated pilot.
+pytestmark = pytest.mark.filterwarnings("ignore:These patterns cannot tell noise")
 SLOW = {"antennas": 4, "elements": (8, 8), "snr_db": 10, "pilots": 80, "method": "armo-paper"}
 
 

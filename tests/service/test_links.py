@@ -99,6 +99,7 @@ def test_a_frame_id_counts_once(client, link_id):
     assert not link.update(**small_frame(6)).duplicate
 
 
+@pytest.mark.filterwarnings("ignore:These patterns cannot tell noise")
 def test_updates_wait_their_turn(client, link_id):
     link = client.create_link(link_id, window=4, **SMALL)
     with ThreadPoolExecutor(80) as pool:

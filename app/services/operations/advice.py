@@ -6,7 +6,7 @@ from rispilot.codec import ALL_REAL, all_real
 from rispilot.core.estimators import Estimate, Estimator
 from rispilot.core.estimators.fit import Mistake
 from rispilot.core.hardware import Hardware
-from rispilot.core.learners import Learner, PaperLearner
+from rispilot.core.learners import Doubt, FrameEstimate, Learner, LinkModel, PaperLearner
 from rispilot.core.observation import Observation
 
 _FAR_NOISE_RATIO = 3.0
@@ -24,6 +24,55 @@ _KERNEL_CAUSES = {
     "link": "a channel that the link has not learned yet",
     "learned": "too few frames to learn a kernel from",
 }
+_NEW_PHASES = "a new phase on each pilot, as when each is a packet of its own"
+_DOUBTS: dict[Doubt, str] = {
+    "zeros": (
+        "received holds exact zeros, which were taken for dropped packets and left out. Mark them "
+        "in missing, or as NaN in the clients."
+    ),
+    "transposed": (
+        "received seems to be transposed. Its rows must be subcarriers, and its columns pilots."
+    ),
+    "phases": (
+        "The pilots' moduli are steady while their phases are not, so this estimate is wrong. "
+        f"The likely cause is {_NEW_PHASES}. A frame's pilots must share one phase."
+    ),
+    "changed": (
+        "The link has begun afresh, as its past no longer predicted these frames. If the channel "
+        f"did not change, look for {_NEW_PHASES}, a transposed frame, or patterns other than "
+        "those that were applied."
+    ),
+    "noise": (
+        "These patterns cannot tell noise from channel, so noise_variance is a guess. Repeat a "
+        "pilot now and then, or give the link its noise variance."
+    ),
+    "unobserved": (
+        "The same patterns come again and again, and leave part of the channel unobserved. "
+        "predicted_nmse_db counts that part as error. Vary the patterns, or use the link's own."
+    ),
+}
+
+
+def about_frame(estimate: FrameEstimate, model: LinkModel) -> list[str]:
+    """Say what a link doubts about a frame."""
+    causes = ["a sudden change of the channel", _NEW_PHASES]
+    if model.noise_variance is not None:
+        causes.append("a noise variance that is too low")
+    if not model.hardware.direct_path:
+        causes.append("a direct path, which needs direct_path")
+    causes += ["a transposed frame", "patterns other than those that were applied"]
+    misfit = (
+        f"fit is {estimate.fit:.3g}, so this frame is not as the link expected, and its estimate "
+        f"may be worse than predicted. Likely causes: {'; '.join(causes)}."
+    )
+    return [_DOUBTS.get(doubt, misfit) for doubt in estimate.doubts]
+
+
+def about_unobserved(estimate: Estimate, estimator: Estimator) -> list[str]:
+    """Say when the predicted NMSE is that of what a learned kernel was never shown."""
+    floor = estimator.calibration.floor
+    modelled = estimate.error / estimator.kernel().power(estimator.hardware.elements)
+    return [_DOUBTS["unobserved"]] if floor > 2 * modelled else []
 
 
 def about_received(values: np.ndarray) -> list[str]:

@@ -9,8 +9,9 @@ from rispilot.core import designs
 def beamform(job: BeamJob, _: Catalogue) -> BeamReply:
     """Return the beam with the most received power."""
     beam = designs.beamform(job.channels, job.hardware)
+    combiners = beam.combiners[: job.subcarriers]
     return BeamReply(
-        combiner=beam.combiners[0] if len(beam.combiners) == 1 else beam.combiners,
+        combiner=combiners[0] if len(combiners) == 1 else combiners,
         phase_shifts=beam.phase_shifts,
         state_indices=job.hardware.state_indices(beam.phase_shifts),
         gain_db=beam.gain_db,

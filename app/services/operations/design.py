@@ -74,8 +74,12 @@ def _make(job: DesignJob) -> Design:
     if isinstance(goal, Patterns):
         return designs.score(problems, goal)
     learners = [user.source.learner for user in job.users if isinstance(user.source, Link)]
-    search = partial(next_design, learners) if learners else partial(designs.design, problems)
+    search = partial(designs.design, problems)
+    if learners:
+        search = partial(next_design, learners, problems=problems)
     make = partial(search, method=job.method, seed=job.seed)
-    if isinstance(goal, Target):
-        return designs.fewest_pilots(problems, goal.nmse_db, goal.most_pilots, make)
-    return make(goal)
+    if not isinstance(goal, Target):
+        return make(goal)
+    # One pilot would leave no room for the repeat that shows the noise.
+    least = 2 if any(learner.probes(2).repeat for learner in learners) else 1
+    return designs.fewest_pilots(problems, goal.nmse_db, goal.most_pilots, make, least)

@@ -22,6 +22,8 @@ def estimate(job: EstimateJob, _: Catalogue) -> EstimateReply:
     if source.origin == "learned" and frames < _FEW_FRAMES:
         warnings.append(advice.LEARNED_FROM_FEW)
     result = estimator.mmse(received)
+    if source.origin == "learned":
+        warnings += advice.about_unobserved(result, estimator)
     if not without_phase:
         warnings += advice.about_fit(estimator, received, result, source.origin, source.noise_given)
     return EstimateReply(

@@ -22,9 +22,8 @@ def link_kernel(problem: Problem, _: Catalogue) -> KernelReply:
 
 def scenario_channels(job: DrawJob, _: Catalogue) -> ChannelsReply:
     """Return channels drawn from the model."""
-    return ChannelsReply(
-        channels=job.scenario.channels(job.frames, np.random.default_rng(job.seed))
-    )
+    rng = np.random.default_rng(job.seed)
+    return ChannelsReply(channels=job.scenario.channels(job.frames, rng, job.travel))
 
 
 def _one_array(kernel: Kernel) -> Form:

@@ -4,7 +4,7 @@ import secrets
 import time
 from contextlib import suppress
 
-from rispilot.app.errors import BusyError, ConflictError, NotFoundError, ServiceError
+from rispilot.app.errors import BusyError, ConflictError, InputError, NotFoundError, ServiceError
 from rispilot.app.schemas.replies import UpdateReply
 from rispilot.app.schemas.wire import require_finite
 from rispilot.app.services.operations import advice
@@ -74,6 +74,12 @@ def _attempt(job: UpdateJob, link: Link, token: str, stored: Catalogue) -> Updat
         frame_id = records.digest({"frame": job.frame_id}), digest
         if (seen := stored.store.frame_digest(link.id, frame_id[0])) is not None:
             return _repeat(job, seen == digest, stored)
+    if job.frame.time is not None and any(job.frame.time == each.time for each in link.window):
+        raise InputError(
+            f"time {job.frame.time} is that of an earlier frame. Use a finer clock, or leave time "
+            "out for frames that are evenly spaced.",
+            "time",
+        )
     learner, estimate = link.learner.learn(job.frame)
     after = link.after(job.frame, learner)
     reply, design = _reply(job, after, estimate, duplicate=False)
@@ -103,22 +109,25 @@ def _reply(
     job: UpdateJob, link: Link, estimate: FrameEstimate, duplicate: bool
 ) -> tuple[UpdateReply, tuple[str, bytes] | None]:
     """Everything that can fail is done here, before the frame is committed."""
-    problem, warnings = link.learner.problem, advice.about_learner(link.learner)
-    for values in (estimate.channels, estimate.nmse_db, problem.kernel.diagonal()):
+    problem, warnings = link.learner.statistics, advice.about_learner(link.learner)
+    for values in (estimate.channels, estimate.nmse_db, estimate.fit, problem.kernel.diagonal()):
         require_finite(values)
     entry = following = None
     if job.next_pilots is not None:
-        made = next_design([link.learner], job.next_pilots)
+        unknown = link.learner.unknown(job.next_time)
+        made = next_design([link.learner], job.next_pilots, problems=[unknown])
         entry = link.design_entry(made.patterns)
         following = design_reply([entry[0]], "armo-joint", made, warnings)
     if isinstance(job.frame, Observation):
         warnings = warnings + advice.about_received(job.frame.values)
+    warnings = warnings + advice.about_frame(estimate, link.model)
     reply = UpdateReply(
         channel=estimate.channels[0] if len(estimate.channels) == 1 else estimate.channels,
         frames=link.head.frames,
         frames_in_window=len(link.window),
         noise_variance=problem.noise_variance,
         predicted_nmse_db=estimate.nmse_db,
+        fit=estimate.fit,
         duplicate=duplicate,
         next_design=following,
         warnings=warnings,

@@ -84,7 +84,7 @@ def _with_links(request: DesignRequest, stored: Catalogue) -> list[User]:
                 f"differ in {', '.join(differences)}.",
                 "links",
             )
-    return [User(link.learner.problem, link) for link in links]
+    return [User(link.learner.unknown(), link) for link in links]
 
 
 def _with_kernels(request: DesignRequest, method: Method | None, limits: Limits) -> list[User]:

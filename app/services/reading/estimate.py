@@ -26,7 +26,7 @@ from rispilot.app.services.stored.forms import kernel_origin
 from rispilot.app.services.stored.links import Link
 from rispilot.app.settings import Limits
 from rispilot.core.designs import Problem
-from rispilot.core.estimators import Estimator, EstimatorName, estimate_cost
+from rispilot.core.estimators import AS_MODELLED, Estimator, EstimatorName, estimate_cost
 from rispilot.core.kernels import Footprint
 from rispilot.core.learners import AutoLearner, Learner, LinkModel
 from rispilot.core.observation import Observation
@@ -126,5 +126,7 @@ def _self_contained(request: EstimateRequest, limits: Limits) -> tuple[Source, O
         return learned_at_once(model, received, limits, "received") or AutoLearner(model).problem
 
     noise = _UNUSED_NOISE if noiseless else request.noise_variance or learned().noise_variance
-    estimator = Estimator(lambda: learned().kernel, hardware, patterns, noise)
+    # Only `mmse` reports an NMSE, and the others may never need the kernel.
+    calibration = learned().calibration if request.estimator == "mmse" else AS_MODELLED
+    estimator = Estimator(lambda: learned().kernel, hardware, patterns, noise, calibration)
     return Source(estimator, "learned", not unstated), received

@@ -32,7 +32,7 @@ def require_learnable_scale(frame: Frame, learner: Learner, field: str) -> None:
     """Refuse a frame whose channel power double precision cannot hold beside what is known."""
     hardware = learner.model.hardware
     values = frame.channels if isinstance(frame, ChannelFrame) else frame.values
-    level = evidence(frame, hardware).white_level()
+    level = evidence(frame, hardware).white_level
     if level == 0 and not 0 < np.abs(values).max() < POWER_RANGE[0]:
         return  # There is no path, which is no fault.
     if not POWER_RANGE[0] <= level <= POWER_RANGE[1]:
@@ -42,7 +42,7 @@ def require_learnable_scale(frame: Frame, learner: Learner, field: str) -> None:
             field,
         )
     if learner.informed or learner.model.kernel is not None:
-        change_db = 10 * np.log10(level / learner.problem.kernel.level(hardware.elements))
+        change_db = 10 * np.log10(level / learner.statistics.kernel.level(hardware.elements))
         if abs(change_db) > _CHANGE_RANGE_DB:
             raise InputError(
                 f"{field} is {change_db:+.0f} dB from the link's power, beyond "

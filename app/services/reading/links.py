@@ -1,5 +1,6 @@
 """Read a link's settings, and its frames."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,12 +39,13 @@ class LinkSettings(NamedTuple):
 
 
 class UpdateJob(NamedTuple):
-    """A frame for `link`, the caller's id for it, and how many pilots to design for the next."""
+    """A frame for `link`, the caller's id for it, and the next one's pilot count and time."""
 
     link: Link
     frame: Frame
     frame_id: str | None
     next_pilots: int | None
+    next_time: float | None
 
 
 def read_settings(request: PutLinkRequest, stored: Catalogue) -> LinkSettings:
@@ -87,18 +89,34 @@ def read_update(request: UpdateRequest, stored: Catalogue) -> UpdateJob:
         field, rows = "received", len(frame.snapshots)
     sending = limits.reply_cost(rows * hardware.size, request.encoding)
     limits.afford(frame_cost(link.model, frame) + sending, field)
+    frame = replace(frame, time=request.time)
     require_learnable_scale(frame, link.learner, field)
     if (pilots := request.next_pilots) is not None:
         limits.require("pilots", pilots, "pilots", "next_pilots")
         limits.afford(
             design_cost(hardware, learned_footprint(hardware), pilots, "armo-joint"), "next_pilots"
         )
-    return UpdateJob(link, frame, None if request.frame is None else str(request.frame), pilots)
+    else:
+        refuse_beside(request, ["next_time"], "it is the time of next_pilots, which is not given")
+    if request.next_time is not None and request.time is None:
+        raise InputError("next_time needs this frame's time, on the same clock.", "time")
+    frame_id = None if request.frame is None else str(request.frame)
+    return UpdateJob(link, frame, frame_id, pilots, request.next_time)
+
+
+def require_clock(link: Link, time: float | None, field: str) -> None:
+    """Refuse a time that the link has nothing to compare with."""
+    if time is not None and link.window and all(frame.time is None for frame in link.window):
+        raise InputError(
+            f"{field} needs frames that came with a time, and those of link {link.id} did not. "
+            f"Give each update its time, or leave {field} out.",
+            field,
+        )
 
 
 def read_link_kernel(request: LinkKernelRequest, stored: Catalogue) -> Problem:
-    """Return the kernel and noise that a link expects of its next frame."""
-    problem = stored.links.current(request.link).learner.problem
+    """Return the kernel and noise that a link has learned."""
+    problem = stored.links.current(request.link).learner.statistics
     sending = stored.limits.reply_cost(problem.kernel.size**2, request.encoding)
     stored.limits.afford(sending, "encoding")
     return problem

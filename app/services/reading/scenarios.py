@@ -15,6 +15,7 @@ class DrawJob(NamedTuple):
     scenario: Scenario
     frames: int
     seed: int
+    travel: float | None
 
 
 def read_scenario(request: ScenarioRequest, stored: Catalogue) -> Scenario:
@@ -38,4 +39,4 @@ def read_draw(request: ChannelsRequest, stored: Catalogue) -> DrawJob:
     scenario = build_scenario(request.scenario, hardware)
     sending = limits.reply_cost(frames * hardware.antennas * hardware.elements, request.encoding)
     limits.afford(scenario.channels_cost(frames) + sending, "frames")
-    return DrawJob(scenario, frames, request.seed)
+    return DrawJob(scenario, frames, request.seed, request.travel)

@@ -18,7 +18,7 @@ class Catalogue:
 
     def __init__(self, store: Store, limits: Limits) -> None:
         self.store, self.limits = store, limits
-        self.designs, self.links = DesignCache(store, limits), LinkCache(store)
+        self.designs, self.links = DesignCache(store, limits), LinkCache(store, limits)
 
     def add_link(self, link: str, dump: LinkDump) -> bool:
         """Store a whole link within the limit on links; return false if the id is taken."""

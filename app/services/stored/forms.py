@@ -1,6 +1,7 @@
 """`core` values, and the trees in which they are stored."""
 
 import math
+from dataclasses import replace
 
 from rispilot.app.schemas.kernels import ScenarioSpec
 from rispilot.app.services.stored.scenarios import scenario_kernel
@@ -64,19 +65,19 @@ def stored_patterns(tree: Tree) -> Patterns:
 def frame_tree(frame: Frame) -> Tree:
     """Return the stored form of `frame`, which needs no design to be read."""
     if isinstance(frame, ChannelFrame):
-        return {"channel": frame.channels}
+        return {"channel": frame.channels, "time": frame.time}
     return patterns_tree(frame.patterns) | {
         "received": frame.snapshots.reshape(len(frame.snapshots), -1),
         "pilot_indices": frame.indices,
         "pilot_symbols": None if frame.symbols is None else frame.snapshot_symbols,
+        "time": frame.time,
     }
 
 
 def stored_frame(tree: Tree) -> Frame:
     """Undo `frame_tree`."""
     if "channel" in tree:
-        return ChannelFrame(tree["channel"])
+        return ChannelFrame(tree["channel"], tree.get("time"))
     indices, symbols = tree.get("pilot_indices"), tree.get("pilot_symbols")
-    return Observation.of_frames(
-        stored_patterns(tree), tree["received"], indices, symbols
-    ).as_one_frame()
+    frames = Observation.of_frames(stored_patterns(tree), tree["received"], indices, symbols)
+    return replace(frames.as_one_frame(), time=tree.get("time"))

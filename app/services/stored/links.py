@@ -2,10 +2,13 @@
 
 import secrets
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from rispilot.app.errors import NotFoundError, RecordError
+import numpy as np
+
+from rispilot.app.errors import NotFoundError, RecordError, ServiceError
 from rispilot.app.services.stored.cache import SizedCache
 from rispilot.app.services.stored.designs import no_design
 from rispilot.app.services.stored.forms import (
@@ -15,7 +18,7 @@ from rispilot.app.services.stored.forms import (
     stored_kernel,
     stored_patterns,
 )
-from rispilot.app.settings import MIB
+from rispilot.app.settings import MIB, Limits
 from rispilot.app.store import Store, records
 from rispilot.app.store.base import Head, Snapshot
 from rispilot.app.store.records import NewerFormatError, Tree
@@ -27,6 +30,7 @@ from rispilot.core.learners import (
     LinkModel,
     PaperLearner,
 )
+from rispilot.core.learners.cost import frame_cost
 from rispilot.core.patterns import Patterns
 
 _LEARNERS: dict[str, type[Learner]] = {"auto": AutoLearner, "paper": PaperLearner}
@@ -84,9 +88,9 @@ def owner_of(design_id: str) -> str | None:
 class LinkCache:
     """Reads links, fetching only what has changed since this process last saw them."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._cache: SizedCache[Link] = SizedCache(192 * MIB)
+    def __init__(self, store: Store, limits: Limits) -> None:
+        self._store, self._limits = store, limits
+        self._cache: SizedCache[Link] = SizedCache(256 * MIB)
         self._writers = [threading.Lock() for _ in range(64)]
 
     def writing(self, link: str) -> threading.Lock:
@@ -105,13 +109,18 @@ class LinkCache:
             return self.current(link)
         if snapshot is None:
             raise no_link(link)
-        return self.keep(restore_link(link, snapshot, known))
+        blank, window = open_link(link, snapshot, known)
+        if (learner := _resumed(blank, window, snapshot, link)) is None:
+            learner = _rebuilt(blank, window, self._limits)
+            with suppress(ServiceError):  # The next process would rebuild it too, and no more.
+                self._store.put_checkpoint(link, snapshot.head, checkpoint_record(learner))
+        return self.keep(Link(link, snapshot.head, window, learner))
 
     def keep(self, link: Link) -> Link:
         """Remember `link`, which the store now holds."""
         size = link.model.hardware.size
         return self._cache.put(
-            link.id, link, 50 * size**2 + sum(_bytes(f, size) for f in link.window)
+            link.id, link, 170 * size**2 + sum(_bytes(f, size) for f in link.window)
         )
 
     def keep_design(self, link: Link, design_id: str, record: bytes) -> None:
@@ -128,8 +137,10 @@ class LinkCache:
         return stored_patterns(records.load(record, f"a design of link {link.id}"))
 
 
-def restore_link(link: str, snapshot: Snapshot, known: Link | None = None) -> Link:
-    """Return the link in `snapshot`, whose window goes on from that of `known`."""
+def open_link(
+    link: str, snapshot: Snapshot, known: Link | None = None
+) -> tuple[Learner, tuple[Frame, ...]]:
+    """Return a blank learner for `snapshot`, and its window, which goes on from that of `known`."""
     what = f"link {link}"
     settings = records.load(snapshot.settings, what)
     model = known.model if known else _model(settings)
@@ -139,20 +150,30 @@ def restore_link(link: str, snapshot: Snapshot, known: Link | None = None) -> Li
         raise RecordError(
             f"The stored window of {what} is damaged: frames are missing. Restore the link."
         )
-    learner = _LEARNERS[settings["learner"]](model)
-    checkpoint: Tree = {}
+    return _LEARNERS[settings["learner"]](model), window
+
+
+def _resumed(
+    blank: Learner, window: Sequence[Frame], snapshot: Snapshot, link: str
+) -> Learner | None:
+    """Return the learner in the checkpoint, unless it is of another release, or damaged."""
+    if not window:
+        return blank
     try:
-        checkpoint = records.load(snapshot.checkpoint, what)
+        checkpoint = records.load(snapshot.checkpoint, f"link {link}")
+        return blank.resume(checkpoint["state"], window) if checkpoint["tag"] == blank.TAG else None
     except NewerFormatError:
         raise
-    except RecordError:
-        pass  # The frames are the durable part, and a checkpoint can be made again from them.
-    if checkpoint.get("tag") == learner.TAG:
-        with suppress(KeyError):
-            return Link(link, snapshot.head, window, learner.resume(checkpoint["state"], window))
-    for frame in window:
+    except (RecordError, KeyError):
+        return None  # The frames are the durable part, and a checkpoint can be made from them.
+
+
+def _rebuilt(learner: Learner, window: Sequence[Frame], limits: Limits) -> Learner:
+    """Learn from the window again, or from as much of its end as half the time limit allows."""
+    seconds = np.cumsum([frame_cost(learner.model, frame).seconds for frame in reversed(window)])
+    for frame in window[-max(int((seconds <= limits.seconds / 2).sum()), 1) :]:
         learner = learner.learn(frame)[0]
-    return Link(link, snapshot.head, window, learner)
+    return learner
 
 
 def _model(settings: Tree) -> LinkModel:

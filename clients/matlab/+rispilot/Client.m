@@ -76,10 +76,18 @@ classdef Client
 
     function beam = beamform(self, channel, source, varargin)
       %BEAMFORM  The beam with the most power, on the hardware of a design, a link or the pairs.
+      %   beamform([], link) is for the channel that the link expects next, or at 'time'.
       fields = rispilot.internal.pairs(varargin);
       fields.channel = channel;
       [fields, geometry] = rispilot.internal.refer(fields, source);
       beam = self.post('/beamform', fields, geometry);
+    end
+
+    function channels = scenario_channels(self, varargin)
+      %SCENARIO_CHANNELS  Draw M x N x 'frames' channels: independent, or 'travel' wavelengths apart.
+      fields = rispilot.internal.pairs(varargin);
+      reply = self.post('/scenario/channels', fields, fields);
+      channels = reply.channels;
     end
 
     function link = create_link(self, id, varargin)

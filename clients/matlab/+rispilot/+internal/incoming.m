@@ -8,8 +8,8 @@ function reply = incoming(reply, layout)
     switch name{1}
       case 'next_design'
         value = rispilot.internal.incoming(value, layout);
-      case 'channel'
-        if ndims(value) == 3 || numel(reply.channel.shape) == 3
+      case {'channel', 'channels'}
+        if ndims(value) == 3 || numel(reply.(name{1}).shape) == 3
           value = permute(value, [2 3 1]);
         end
         value(:, layout.columns(size(value, 2)), :) = value;

@@ -1,6 +1,6 @@
-"""Learn a complex gain for each antenna and each element, which bends the plane waves.
+"""Learn a complex gain for each antenna and each element, by which they differ from plane waves.
 
-Coupling makes edge elements far stronger than inner ones, and real chains are never calibrated.
+Real chains are never calibrated, and coupling makes edge elements stronger than inner ones.
 The gains' logarithms have a zero-mean prior whose variance is learned too. Below a tenth or so
 they would add more error than they take away, and stay off.
 """
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rispilot.core.arrays import Complex, energy, power
+from rispilot.core.learners.blocks import hermitian
 
 _LEAST_VARIANCE, _MOST_VARIANCE = 0.02, 2.0
 # In nats, the evidence that turns the gains on.
@@ -18,7 +19,7 @@ _DAMPING, _LONGEST_STEP = 0.5, 0.3
 
 
 @dataclass(frozen=True, eq=False)
-class Gains:
+class ElementGains:
     """The logarithms of M antennas' and then N elements' gains, and their prior variance.
 
     The kernel is G K G^H, (D, D), with G = diag(entries) and `logs` ~ CN(0, variance I), (M + N,).
@@ -28,7 +29,7 @@ class Gains:
     variance: float = _LEAST_VARIANCE
 
     @property
-    def idle(self) -> bool:
+    def off(self) -> bool:
         """Whether the gains are off."""
         return not self.logs.any()
 
@@ -41,11 +42,10 @@ class Gains:
         self,
         antennas: int,
         waves: Complex,
-        seen: Complex,
-        expected: Complex,
+        scatter: tuple[Complex, Complex],
         samples: float,
         rate: float,
-    ) -> "Gains":
+    ) -> "ElementGains":
         """Move the logs x by damped Fisher scoring, and their variance v by MacKay's update.
 
             s = P^T diag((A - B) K), F = P^T (B * conj(K B K)) P / samples
@@ -57,12 +57,11 @@ class Gains:
         Args:
             antennas: M.
             waves: K, (D, D), the kernel without gains.
-            seen: the lower triangle of A, (D, D), from `scatter` with the gains in the rows.
-            expected: that of B.
+            scatter: the lower triangles of A and B, (D, D), with the gains in the rows.
             samples: how many went into those.
             rate: x moves by sqrt(rate) d / 2, or less if that is too long a step.
         """
-        seen, expected = (half + np.tril(half, -1).conj().T for half in (seen, expected))
+        seen, expected = map(hermitian, scatter)
         slope = _by_part(np.einsum("ij,ji->i", seen - expected, waves), antennas)
         curvature = expected * (waves @ expected @ waves).conj() / samples
         fisher = _by_part(_by_part(curvature, antennas).T, antennas).T.astype(complex)
@@ -73,9 +72,9 @@ class Gains:
         determined = max(len(logs) - covariance.trace().real / self.variance, 0.0)
         variance = (energy(self.logs + full) + self.variance) / (determined + 1)
         evidence = np.vdot(slope, full).real + np.linalg.slogdet(covariance / self.variance)[1]
-        if variance < _LEAST_VARIANCE or (self.idle and evidence < _CONVINCING):
-            return Gains(np.zeros_like(logs))
-        return Gains(logs, min(variance, _MOST_VARIANCE))
+        if variance < _LEAST_VARIANCE or (self.off and evidence < _CONVINCING):
+            return ElementGains(np.zeros_like(logs))
+        return ElementGains(logs, min(variance, _MOST_VARIANCE))
 
 
 def _by_part(values: Complex, antennas: int) -> Complex:

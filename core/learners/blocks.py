@@ -1,0 +1,194 @@
+"""Frames that are one Gaussian observation, and the likelihood of several such blocks."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import get_blas_funcs
+
+from rispilot.core.arrays import Complex, Integers, Real, compressed, energy, power
+from rispilot.core.kernels.base import hermitian_root, inverse_root
+
+# The ratios of a sample's largest possible variance to the noise that each precision bears.
+_SINGLE_RANGE, DOUBLE_RANGE = 2e6, 1e10
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """T frames with their gains taken out. Each column of `samples` has the covariance
+
+        G[i, j] = r(t_i - t_j) rows[i] K rows[j]^H + noise[i] (i == j)
+
+    for a kernel K whose mean diagonal is one, and a correlation r over time.
+
+    Attributes:
+        rows: (n, D), frame after frame.
+        samples: (n, S).
+        noise: (n,).
+        sizes: (T,), each frame's rows.
+        times: (T,).
+        correlation: (T, T), r at those times.
+        weights: (S,), what each column counts for in a fit.
+    """
+
+    rows: Complex
+    samples: Complex
+    noise: Real
+    sizes: Integers
+    times: Real
+    correlation: Complex
+    weights: Real
+
+    @property
+    def whole(self) -> bool:
+        """Whether its samples are one frame's channels themselves."""
+        return np.array_equal(self.rows, identity(self.rows.shape[1]))
+
+    @cached_property
+    def frame_of(self) -> Integers:
+        """(n,), each row's frame."""
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+    @cached_property
+    def row_correlation(self) -> Complex:
+        """(n, n), r between the rows."""
+        return self.correlation.repeat(self.sizes, axis=0).repeat(self.sizes, axis=1)
+
+    def by_frame(self, values: Complex, axis: int = 0) -> Complex:
+        """Add up each frame's rows along `axis`."""
+        return np.asarray(np.add.reduceat(values, np.cumsum(self.sizes) - self.sizes, axis))
+
+    def by_frames(self, matrix: Complex) -> Complex:
+        """Return the sums, (T, T), of the blocks of a matrix, (n, n)."""
+        return self.by_frame(self.by_frame(matrix, axis=1))
+
+    def whitener(self, gram: Complex, extra_noise: float = 0.0) -> Complex:
+        """Return chol(G)^-1, for `gram` = rows K rows^H."""
+        if len(self.sizes) > 1:
+            gram = np.multiply(gram, self.row_correlation, dtype=gram.dtype)
+        return whitener(gram, self.noise + extra_noise)
+
+
+@lru_cache(maxsize=2)
+def identity(size: int) -> Complex:
+    """Return the rows of whole channels, which all who ask share."""
+    return np.eye(size, dtype=np.complex64)
+
+
+def whitener(covariance: Complex, noise: Real | float = 0.0) -> Complex:
+    """Return chol(covariance + diag(noise))^-1, with more noise if rounding calls for it."""
+    loading = 0.0
+    while True:
+        loaded = covariance.copy()
+        loaded.ravel()[:: len(loaded) + 1] += noise + loading
+        try:
+            return inverse_root(loaded)
+        except np.linalg.LinAlgError:
+            scale = float(np.abs(loaded).max())
+            if not 0 <= loading < scale < np.inf:
+                raise
+            loading = max(10 * loading, 100 * float(np.finfo(loaded.dtype).eps) * scale)
+
+
+def precision(size: int, frames: int, noise: float) -> type:
+    """Return the type in which the Gram matrix of a block's rows stays above its rounding."""
+    return np.complex64 if size * math.sqrt(frames) < _SINGLE_RANGE * noise else np.complex128
+
+
+class Whitened(NamedTuple):
+    """A block under a kernel, with T = chol(G)^-1.
+
+    Attributes:
+        whitener: T.
+        innovations: T samples, with each column scaled as if its channel had the power that suits
+            it best. Fits then learn the kernel's shape, and no frame outweighs the rest.
+        cross: rows K.
+        log_likelihood: at the best scale of each column, up to a constant.
+    """
+
+    whitener: Complex
+    innovations: Complex
+    cross: Complex
+    log_likelihood: float
+
+
+class Batch:
+    """Independent blocks, stacked for one step of a fit."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.blocks = blocks
+        frames, size = max(len(block.sizes) for block in blocks), blocks[0].rows.shape[1]
+        self.dtype = precision(size, frames, min(block.noise.min() for block in blocks))
+        self.rows: Complex = np.concatenate([block.rows for block in blocks], dtype=self.dtype)
+        ends = np.cumsum([len(block.rows) for block in blocks]).tolist()
+        self.spans = list(map(slice, [0, *ends], ends))
+
+    @property
+    def snapshots(self) -> float:
+        """How many channels the blocks stand for."""
+        return sum(float(block.weights.sum()) * len(block.sizes) for block in self.blocks)
+
+    def whiten(self, rows: Complex, kernel: Complex, extra_noise: float = 0.0) -> list[Whitened]:
+        """Whiten each block as seen through `rows`, which are laid out as the batch's own."""
+        cross, result = rows @ kernel.astype(rows.dtype, copy=False), []
+        for block, span in zip(self.blocks, self.spans, strict=True):
+            root = block.whitener(cross[span] @ rows[span].conj().T, extra_noise)
+            white, noise = root @ block.samples.astype(root.dtype), block.noise + extra_noise
+            energies = power(white).sum(axis=0)
+            seen = (energies - noise @ power(root.T @ white.conj())).clip(0)
+            expected = max(len(root) - noise @ power(root).sum(axis=0), 0.0)
+            white *= np.sqrt((expected + 1) / (seen + 1))
+            each = np.log(power(root.diagonal())).sum() - len(root) * np.log(energies + 1e-30)
+            result.append(Whitened(root, white, cross[span], float(block.weights @ each)))
+        return result
+
+    def scatter(self, rows: Complex, whitened: Sequence[Whitened]) -> tuple[Complex, Complex]:
+        """Return the lower triangles of A and B, where A - B is the log-likelihood's slope in K.
+
+        With a = G^-1 y and R the rows' correlation, A = rows^H (a a^H * conj(R)) rows and
+        B = rows^H (G^-1 * conj(R)) rows, summed over blocks and columns; * is entrywise.
+        """
+        seen, alone = [], [rows[:0]]
+        expected = np.zeros((rows.shape[1],) * 2, rows.dtype)
+        for block, span, (root, white, _, _) in zip(self.blocks, self.spans, whitened, strict=True):
+            total, own = float(block.weights.sum()), rows[span]
+            pulls = root.conj().T @ compressed(white * np.sqrt(block.weights)).astype(rows.dtype)
+            if len(block.sizes) == 1:
+                seen.append(pulls.conj().T @ own)
+                alone.append((root * total**0.5) @ own)
+                continue
+            inverse = root.conj().T @ root
+            inverse *= total * block.row_correlation.conj()
+            expected += own.conj().T @ (inverse @ own)
+            factor = hermitian_root(block.correlation).astype(rows.dtype)
+            # Row k of each column is sum_t factor[t, k] a_t^H rows_t.
+            mixing = factor[block.frame_of].T[:, None, :] * pulls.conj().T
+            seen.append(mixing.reshape(-1, len(own)) @ own)
+        if sum(map(len, alone)):
+            expected += gram_of_columns(np.concatenate(alone))
+        return gram_of_columns(np.concatenate(seen)), expected
+
+
+def gram_of_columns(matrix: Complex) -> Complex:
+    """Return the lower triangle of matrix^H matrix, with zeros above it."""
+    return np.asarray(get_blas_funcs("herk", (matrix,))(1, matrix.T).T)
+
+
+def hermitian(lower: Complex) -> Complex:
+    """Return the Hermitian matrix that has the lower triangle of `lower`."""
+    half = np.tril(lower)
+    half.ravel()[:: len(half) + 1] /= 2
+    return np.asarray(half + half.conj().T)
+
+
+def unit(kernel: Complex) -> Complex:
+    """Return `kernel` at a mean diagonal of one, in single precision."""
+    return np.asarray(kernel * float(len(kernel) / kernel.trace().real), np.complex64)
+
+
+def unit_power(values: Complex) -> Complex:
+    """Return `values` at a mean squared modulus of one."""
+    return np.asarray(values * (values.size / energy(values)) ** 0.5)

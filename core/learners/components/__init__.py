@@ -1,0 +1,26 @@
+"""The models that the `auto` learner weighs. To add one, write a `Component` and list it here."""
+
+from rispilot.core.learners.base import LinkModel
+from rispilot.core.learners.components.base import Component, Lesson, Role
+from rispilot.core.learners.components.coupled import CoupledWaves
+from rispilot.core.learners.components.fixed_hop import FixedHop
+from rispilot.core.learners.components.plain import Given, Still, Unstructured, White
+from rispilot.core.learners.components.waves import Waves
+
+__all__ = ["Component", "Lesson", "Role", "blank_components"]
+
+
+def blank_components(model: LinkModel) -> dict[str, Component]:
+    """Return a link's components by name, before any frame."""
+    every: dict[str, Component] = {
+        "waves": Waves.blank(model),
+        "fixed hop": FixedHop.blank(model),
+        "coupled waves": CoupledWaves.blank(model),
+        "lasting moment": Unstructured.blank(model, memory=model.window),
+        "recent moment": Unstructured.blank(model, memory=4),
+        "still": Still.blank(model),
+        "white": White(),
+    }
+    if model.kernel is not None:
+        every["given"] = Given()
+    return {name: each for name, each in every.items() if name not in model.tuning.without}

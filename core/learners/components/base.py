@@ -1,0 +1,84 @@
+"""What a component is given, and what it offers."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, Self
+
+from rispilot.core.arrays import Complex
+from rispilot.core.hardware import Hardware
+from rispilot.core.learners.base import LinkModel
+from rispilot.core.learners.window import Window
+
+
+class Role(NamedTuple):
+    """A kernel's weight in a new link, and whether it is quick to follow a change."""
+
+    first: float
+    agile: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """What a component steps on.
+
+    Attributes:
+        seen: the frames since the link began, or began afresh.
+        kernel: the weighted sum of all the components' kernels.
+        channel: (D,), the latest estimate.
+        weight: the component's own, over all its kernels.
+        place: its number among the components.
+    """
+
+    model: LinkModel
+    window: Window
+    seen: int
+    kernel: Complex
+    channel: Complex
+    weight: float
+    place: int
+
+    @property
+    def idle(self) -> bool:
+        """Whether the component has had its trial, and is of little use."""
+        tuning = self.model.tuning
+        return self.weight < tuning.idle_weight and self.seen > tuning.trial_frames
+
+    def due(self, idle: bool) -> bool:
+        """Whether it is the turn of a dear step. Components take theirs in different frames."""
+        tuning, window = self.model.tuning, self.window
+        if self.seen <= tuning.trial_frames or (window.sparse and not idle):
+            return True
+        return (self.seen + self.place) % (tuning.idle_period if idle else tuning.period) == 0
+
+    @property
+    def rate(self) -> float:
+        """The share of a step to take. Whole ones would end at the window's own noise."""
+        tuning = self.model.tuning
+        return max(min(tuning.eager_frames / len(self.window.frames), 1.0), tuning.shortest_step)
+
+
+class Component(ABC):
+    """A model of the channel's covariance, r(t - t') K, and a way to improve it.
+
+    It is a frozen dataclass of numbers, arrays and other such classes, which is all that a
+    checkpoint needs. The correlation r over time is common to all the components.
+    """
+
+    # One for each of its kernels.
+    ROLES: ClassVar[tuple[Role, ...]]
+
+    @abstractmethod
+    def kernels(self, model: LinkModel) -> list[Complex]:
+        """Return its kernels K, (D, D), in single precision and at a mean diagonal of one."""
+
+    def step(self, lesson: Lesson) -> Self:
+        """Return it after one more step toward the window's frames."""
+        return self
+
+
+def surface_shape(hardware: Hardware) -> tuple[int, int]:
+    """Return rows and columns. Folding a row keeps its plane waves, so guess the squarest."""
+    elements = hardware.elements
+    rows = max(r for r in range(1, math.isqrt(elements) + 1) if elements % r == 0)
+    return hardware.shape or (rows, elements // rows)

@@ -1,0 +1,118 @@
+"""The components that assume no structure."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from rispilot.core.arrays import Complex, compressed, energy
+from rispilot.core.learners.base import LinkModel
+from rispilot.core.learners.blocks import Block, hermitian, identity, precision, unit
+from rispilot.core.learners.components.base import Component, Lesson, Role
+
+_FIRST_MOVEMENT, _LEAST_MOVEMENT = 1e-3, 1e-6
+_MOST_POWER = 3.0
+
+
+@dataclass(frozen=True)
+class White(Component):
+    """The identity, which takes whatever no other component expects."""
+
+    ROLES = (Role(0.1, agile=True),)
+
+    def kernels(self, model: LinkModel) -> list[Complex]:
+        return [identity(model.hardware.antennas * model.hardware.elements)]
+
+
+@dataclass(frozen=True)
+class Given(Component):
+    """The kernel that the link was given to start from."""
+
+    ROLES = (Role(20.0),)
+
+    def kernels(self, model: LinkModel) -> list[Complex]:
+        assert model.kernel is not None
+        return [unit(model.kernel.restrict(slice(model.hardware.elements)).dense())]
+
+
+@dataclass(frozen=True, eq=False)
+class Unstructured(Component):
+    """The mean of E[h h^H] over the latest `memory` frames, by online EM.
+
+    The prior of each E-step is the whole mixture, so what no pilot saw follows the other models.
+    """
+
+    ROLES = (Role(0.01),)
+
+    moment: Complex
+    memory: int
+
+    @classmethod
+    def blank(cls, model: LinkModel, memory: int) -> Self:
+        """Return the identity."""
+        return cls(White().kernels(model)[0], memory)
+
+    def kernels(self, model: LinkModel) -> list[Complex]:
+        return [self.moment]
+
+    def step(self, lesson: Lesson) -> Self:
+        latest = sum(unit(_second_moment(lesson.kernel, block)) for block in lesson.window.newest)
+        rate = 1 / min(lesson.seen, self.memory)
+        moment = (1 - rate) * self.moment + rate / len(lesson.window.newest) * latest
+        return replace(self, moment=hermitian(np.asarray(moment)))
+
+
+@dataclass(frozen=True, eq=False)
+class Still(Component):
+    """A Kalman filter for a channel that stays put, which outlasts any block of frames.
+
+    Its state is E[h h^H]. As the next frame's kernel, that leaves the gain along the mean free.
+    `movement` is the process noise, which takes a step of MacKay's fixed point in each frame.
+    """
+
+    ROLES = (Role(0.003),)
+
+    moment: Complex
+    movement: float = _FIRST_MOVEMENT
+
+    @classmethod
+    def blank(cls, model: LinkModel) -> Self:
+        """Return the identity."""
+        return cls(White().kernels(model)[0])
+
+    def kernels(self, model: LinkModel) -> list[Complex]:
+        return [unit(self._moved())]
+
+    def step(self, lesson: Lesson) -> Self:
+        block, prior = lesson.window.newest[0], self._moved()
+        moment, movement = _second_moment(prior, block), self.movement
+        # In a channel that keeps moving, the unwatched directions would grow for ever.
+        moment *= min(1.0, _MOST_POWER * len(moment) / float(moment.trace().real))
+        if not block.whole:
+            rows = block.rows.astype(complex)
+            root = block.whitener(block.rows @ prior @ rows.conj().T)
+            pulls = (root @ block.samples).conj().T @ (root @ rows)
+            seen, expected = energy(pulls) / len(pulls), energy(root @ rows)
+            movement *= (movement * seen + lesson.model.tuning.fade**2) / (movement * expected + 1)
+        return type(self)(hermitian(moment), min(max(movement, _LEAST_MOVEMENT), 1.0))
+
+    def _moved(self) -> Complex:
+        moved = self.moment.copy()
+        moved.ravel()[:: len(moved) + 1] += self.movement
+        return moved
+
+
+def _second_moment(prior: Complex, block: Block) -> Complex:
+    """Return the mean of E[h h^H] given one frame's rows A and samples Y, (q, S).
+
+    For the `prior` P and C = A P A^H + noise, it is P + P A^H C^-1 (Y Y^H / S - C) C^-1 A P.
+    """
+    samples = compressed(block.samples) / block.samples.shape[1] ** 0.5
+    if block.whole:
+        return np.asarray(samples @ samples.conj().T, np.complex64)
+    rows: Complex = block.rows.astype(precision(len(prior), 1, block.noise.min()))
+    cross = rows @ prior
+    root = block.whitener(cross @ rows.conj().T)
+    white, loadings = root @ samples.astype(root.dtype), root @ cross
+    excess = white @ white.conj().T - np.eye(len(rows), dtype=root.dtype)
+    return np.asarray(prior + loadings.conj().T @ (excess @ loadings), np.complex64)

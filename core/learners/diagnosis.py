@@ -1,0 +1,73 @@
+"""Recognise the ways in which a link's frames commonly come out wrong."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rispilot.core.arrays import Complex, energy, power
+from rispilot.core.learners.base import Frame
+from rispilot.core.observation import Observation
+
+# The fewest pilots from which moduli or neighbours say anything.
+_FEWEST_PILOTS = 8
+
+
+def without_zeros(frame: Frame) -> Frame:
+    """Return `frame` with its exact zeros marked as not sent, or itself if it has none.
+
+    Noise makes a true zero impossible, unless an ADC is so coarse that every value is a small
+    multiple of one step. A snapshot that is all zero has no path, and is left alone.
+    """
+    if not isinstance(frame, Observation) or frame.values.all():
+        return frame
+    symbols = np.ones(frame.values.shape[:3]) if frame.symbols is None else frame.symbols
+    heard = frame.values.any(axis=3) & (symbols != 0)
+    zeros = ~heard & (symbols != 0) & heard.any(axis=2, keepdims=True)
+    if not zeros.any():
+        return frame
+    parts = np.abs([frame.values.real, frame.values.imag])
+    steps = parts / parts[parts > 0].min()
+    if steps.max() < 1e6 and np.abs(steps - steps.round()).max() < 1e-3:
+        return frame
+    return replace(frame, symbols=np.where(zeros, 0j, symbols))
+
+
+def misfits(fit: float, samples: int) -> bool:
+    """Whether a frame of so many `samples` is too far from what the link expected."""
+    return fit > 4 + 32 / samples
+
+
+def has_scrambled_phases(frame: Observation, noise: float) -> bool:
+    """Whether the moduli vary far less than `noise` would make them, so that only phases stray.
+
+    Whatever the signal, circular noise gives a modulus at least 0.21 times its own variance.
+    """
+    moduli = np.abs(frame.snapshots)
+    if moduli.shape[1] < _FEWEST_PILOTS or not moduli.all():
+        return False
+    return bool(moduli.var(axis=1).mean() < 0.02 * noise)
+
+
+def is_transposed(frame: Observation, whitener: Complex | None) -> bool:
+    """Whether a square frame runs over subcarriers where it should run over pilots.
+
+    Its samples then change slowly along the pilots alone, or are likelier the other way round under
+    the covariance that has this `whitener`.
+    """
+    snapshots, pilots, chains = frame.snapshots.shape
+    if snapshots != pilots or pilots < _FEWEST_PILOTS // 2:
+        return False
+    given, turned = frame.snapshots, frame.snapshots.swapaxes(0, 1)
+    if pilots >= _FEWEST_PILOTS and _coherence(turned) > 0.9 and _coherence(given) < 0.5:
+        return True
+    if whitener is None or len(whitener) != pilots * chains:
+        return False
+    as_given, as_turned = (
+        energy(each.reshape(pilots, -1) @ whitener.T) for each in (given, turned)
+    )
+    return as_given > 4 * as_turned
+
+
+def _coherence(values: Complex) -> float:
+    """The correlation of neighbours along the first axis."""
+    return float(abs(np.vdot(values[:-1], values[1:])) / power(values[1:]).sum().clip(1e-300))

@@ -1,0 +1,79 @@
+"""A link's direct path, and the drift that makes it leak into the rest."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rispilot.core.arrays import Complex, Real, energy
+from rispilot.core.estimators import Estimate, Estimator
+from rispilot.core.hardware import Hardware
+from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel
+from rispilot.core.learners.base import ASSUMED_SNR
+from rispilot.core.learners.blocks import hermitian
+from rispilot.core.learners.evidence import evidence
+from rispilot.core.measurement import Measurement
+from rispilot.core.observation import Observation
+
+# A direct path may always do something new, at this share of its power.
+_LOADING = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class DirectPath:
+    """Attributes:
+    moment: (M, M), its second moment; zero if the hardware has no such path.
+    latest: (S, M, 1) or (S, M, 0), in the latest frame, at unit gain.
+    spin: the radians that it then turned by in a unit of time.
+    """
+
+    moment: Complex
+    latest: Complex
+    spin: float = 0.0
+
+    @classmethod
+    def blank(cls, hardware: Hardware) -> "DirectPath":
+        """Return the path before any frame."""
+        return cls(np.zeros((hardware.antennas,) * 2, complex), np.zeros(0, complex))
+
+    def after(self, paths: Complex, gain: complex, lag: float, rate: float) -> "DirectPath":
+        """Take in the `paths`, (S, M, 0 or 1), of a frame with `gain`, `lag` after the last."""
+        columns, latest = paths.transpose(1, 0, 2).reshape(len(self.moment), -1), paths / gain
+        moment = self.moment + rate * (columns @ columns.conj().T / len(paths) - self.moment)
+        comparable = lag and latest.shape == self.latest.shape
+        spin = float(np.angle(np.vdot(self.latest, latest))) / lag if comparable else 0.0
+        return DirectPath(hermitian(moment), latest, spin)
+
+    def ahead(self, lag: float) -> Complex:
+        """Return `latest` as it will be, if it goes on turning."""
+        return np.asarray(self.latest * np.exp(1j * self.spin * lag))
+
+    def beside(self, cascaded: Complex, hardware: Hardware, extra_power: float = 0.0) -> Kernel:
+        """Return the kernel of all the hardware's columns."""
+        kernel, antennas = DenseKernel(cascaded, hardware.antennas), hardware.antennas
+        if not hardware.direct_path:
+            return kernel
+        loading = extra_power + _LOADING * (self.moment.trace().real / antennas + extra_power)
+        return JoinedKernel(kernel, DenseKernel(self.moment + loading * np.eye(antennas), antennas))
+
+    def estimate(
+        self, frame: Observation, hardware: Hardware, cascaded: Complex, noise: float
+    ) -> Estimate:
+        """Estimate `frame`, with room for its direct path however strong that has become."""
+        found_power = 0.0
+        if hardware.direct_path:
+            measurement = Measurement(hardware, frame.patterns, frame.indices)
+            found = measurement.direct_paths(measurement.samples(frame.demodulated()))
+            symbols = frame.snapshot_symbols
+            found_power = energy(found) / found.size / (energy(symbols) / symbols.size or 1.0)
+        kernel = self.beside(cascaded, hardware, found_power)
+        return Estimator(lambda: kernel, hardware, frame.patterns, noise).mmse(frame)
+
+    def first_drift(self, frame: Observation, hardware: Hardware, noise: float) -> Real:
+        """Return the terms, (S, 3), of the drift in a frame of which nothing is known."""
+        drift, before = np.zeros((len(frame.snapshots), 3)), np.inf
+        # The leak inflates the level, and a truer level finds more of the drift.
+        while 0 < (level := evidence(frame, hardware, drift).white_level) < before / 2:
+            white = level * np.eye(hardware.antennas * hardware.elements, dtype=complex)
+            drift = self.estimate(frame, hardware, white, noise or level / ASSUMED_SNR).drift
+            before = level
+        return drift

@@ -1,0 +1,88 @@
+"""How the channel changes with time: a Doppler spectrum, and the correlation that it gives."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.learners.blocks import Block
+from rispilot.core.learners.tuning import Tuning
+
+_OVERSAMPLING = 8
+# The spacing of the frames is the median of these many, and may stray by this factor.
+_GAPS, _STRAY = 8, 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Doppler:
+    """r(lag) = sum_k spectrum[k] exp(2 pi j f_k lag / interval), with f_k from -1/2 to 1/2.
+
+    A flat spectrum stands for independent frames, and a spike for a channel that stays put.
+    `interval` is the usual time between frames.
+    """
+
+    spectrum: Real
+    interval: float = 1.0
+
+    @classmethod
+    def blank(cls, tuning: Tuning, interval: float = 1.0) -> "Doppler":
+        """Return the spectrum that gives each octave of speed the same power."""
+        count = _OVERSAMPLING * tuning.block_frames
+        spectrum = 1 / (np.abs(np.fft.fftfreq(count)) + 1 / count)
+        return cls(spectrum / spectrum.sum(), interval)
+
+    @cached_property
+    def predictability(self) -> float:
+        """What an endless past tells of a sample, in nats, by Szegő's formula."""
+        return -float(np.log(self.spectrum * len(self.spectrum)).mean())
+
+    @property
+    def horizon(self) -> float:
+        """The longest lag for which the correlation means anything."""
+        return self.interval * 2 * len(self.spectrum) / _OVERSAMPLING
+
+    def for_times(self, times: Real, tuning: Tuning) -> "Doppler":
+        """Return this, or a blank one if the latest of `times` come at another pace."""
+        gaps = np.abs(np.diff(times[-_GAPS - 1 :]))
+        if not gaps.any():
+            return self
+        usual = float(np.quantile(gaps[gaps > 0], 0.5, method="lower"))
+        return self if 1 / _STRAY < usual / self.interval < _STRAY else self.blank(tuning, usual)
+
+    def correlation(self, times: Real, others: Real) -> Complex:
+        """Return r(times[i] - others[j])."""
+        left = self._tones(times - times[-1])
+        right = left if others is times else self._tones(others - times[-1])
+        return np.asarray((left * self.spectrum) @ right.conj().T)
+
+    def step(
+        self, block: Block, gram: Complex, inverse: Complex, tuning: Tuning
+    ) -> tuple["Doppler", float]:
+        """Take a step of MacKay's fixed point; also return the factor that the power moved by.
+
+        It is the step of `spectra.step`. For the block's `gram` S = rows K rows^H, its `inverse`
+        G^-1 and a = G^-1 y, the power seen is from a a^H * conj(S), and that expected from
+        G^-1 * conj(S), each summed over pairs of frames.
+        """
+        pulls, tones = (
+            inverse @ block.samples.astype(inverse.dtype),
+            self._tones(block.times - block.times[-1]),
+        )
+        seen, expected = (
+            (tones.conj() * (block.by_frames(part * gram.conj()) @ tones)).real.sum(axis=0).clip(0)
+            for part in (pulls @ pulls.conj().T, pulls.shape[1] * inverse)
+        )
+        cell, inertia = self.spectrum * len(self.spectrum) / len(tones), tuning.inertia / 3
+        moved = self.spectrum * (cell * seen + inertia) / (cell * expected + inertia)
+        floored = moved / moved.sum() + tuning.doppler_floor / len(moved)
+        return replace(self, spectrum=floored / floored.sum()), float(moved.sum())
+
+    def _tones(self, times: Real) -> Complex:
+        return _tones((times / self.interval).tobytes(), len(self.spectrum))
+
+
+@lru_cache(maxsize=8)
+def _tones(lags: bytes, count: int) -> Complex:
+    """Evenly spaced frames ask for the same ones again and again."""
+    return np.asarray(np.exp(2j * np.pi * np.outer(np.frombuffer(lags), np.fft.fftfreq(count))))

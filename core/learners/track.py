@@ -1,0 +1,109 @@
+"""What a block of frames says of the channel at any time: Gaussian process regression."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import get_blas_funcs
+
+from rispilot.core.arrays import Complex, Real, power
+from rispilot.core.learners.blocks import Block, gram_of_columns, hermitian, precision
+from rispilot.core.learners.doppler import Doppler
+
+
+class Forecast(NamedTuple):
+    """A channel at unit gain, h = mean + error, whose error has the covariance K - F^H F.
+
+    Attributes:
+        kernel: K, (D, D).
+        mean: (D, S).
+        loadings: F, (n, D).
+    """
+
+    kernel: Complex
+    mean: Complex
+    loadings: Complex
+
+    @classmethod
+    def without_past(cls, kernel: Complex, snapshots: int = 1) -> "Forecast":
+        """Return the forecast that knows only the kernel."""
+        size = len(kernel)
+        return cls(kernel, np.zeros((size, snapshots), complex), np.zeros((0, size), complex))
+
+    def covariance(self) -> Complex:
+        """Return that of the error."""
+        explained = hermitian(gram_of_columns(self.loadings)) if len(self.loadings) else 0
+        return np.asarray(self.kernel - explained, complex)
+
+    def mean_moment(self) -> Complex:
+        """Return the snapshots' mean of mean mean^H."""
+        return np.asarray(self.mean @ self.mean.conj().T / self.mean.shape[1])
+
+
+class LeftOut(NamedTuple):
+    """Each of a frame's last q samples, predicted from all the block's others.
+
+    Attributes:
+        squared: (q, S), the squared residuals.
+        channel, noise: (q,), the parts of their variance that the model puts down to each.
+    """
+
+    squared: Real
+    channel: Real
+    noise: Real
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """A block under a kernel K, with `cross` = rows K and `gram` = rows K rows^H."""
+
+    block: Block
+    doppler: Doppler
+    kernel: Complex
+    cross: Complex
+    gram: Complex
+
+    @classmethod
+    def of(cls, block: Block, doppler: Doppler, kernel: Complex) -> "Track":
+        """Return the track of `block`."""
+        rows: Complex = block.rows.astype(
+            precision(len(kernel), len(block.sizes), block.noise.min())
+        )
+        cross = rows @ kernel.astype(rows.dtype, copy=False)
+        return cls(block, doppler, kernel, cross, cross @ rows.conj().T)
+
+    @cached_property
+    def whitener(self) -> Complex:
+        """chol(G)^-1. Its leading rows and columns are those of the block's first frames alone."""
+        return self.block.whitener(self.gram)
+
+    def inverse(self) -> Complex:
+        """Return G^-1."""
+        return hermitian(gram_of_columns(self.whitener))
+
+    def revised(self, block: Block, doppler: Doppler) -> "Track":
+        """Return the track of the same rows, with other gains or another Doppler spectrum."""
+        return replace(self, block=block, doppler=doppler)
+
+    def forecast(self, time: float, frames: int | None = None) -> Forecast:
+        """Return the channel at `time`, given the block's first `frames`, or all of them."""
+        block = self.block
+        known = slice(int(block.sizes[:frames].sum()))
+        if not known.stop or abs(time - block.times[-1]) > self.doppler.horizon:
+            return Forecast.without_past(self.kernel, block.samples.shape[1])
+        root = self.whitener[known, known]
+        correlation = self.doppler.correlation(block.times, np.array([time]))[block.frame_of]
+        cross = self.cross[known] * correlation[known].astype(root.dtype)
+        triangular = get_blas_funcs("trmm", (root,))
+        loadings = triangular(1, root, cross.T, side=1, lower=1, trans_a=1, overwrite_b=1).T
+        white = root @ block.samples[known].astype(root.dtype)
+        return Forecast(self.kernel, (white.conj().T @ loadings).conj().T.astype(complex), loadings)
+
+    def left_out(self, count: int) -> LeftOut:
+        """Return the residuals (G^-1 y)_i / (G^-1)_ii of the last `count` rows."""
+        inverse = self.whitener[:, -min(count, self.block.sizes[-1]) :].conj().T @ self.whitener
+        variances = 1 / inverse[:, -len(inverse) :].diagonal().real
+        predictors = inverse * variances[:, None]
+        noise = power(predictors) @ self.block.noise
+        return LeftOut(power(predictors @ self.block.samples), (variances - noise).clip(0), noise)

@@ -1,0 +1,73 @@
+"""A new frame as each kernel would have it, before any of them has learned from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from rispilot.core.arrays import Complex
+from rispilot.core.kernels.base import hermitian_root
+from rispilot.core.learners.blocks import precision
+from rispilot.core.learners.evidence import Part
+from rispilot.core.learners.track import Track
+
+# The mean's slopes are worked out for so many of the snapshots.
+_MOST_SLOPES = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """At unit gain, and for weights w of the kernels that are near those now in use, w0:
+
+        samples ~ CN(mean + sum (w - w0) slopes, sum w grams + past_noise + this frame's noise)
+
+    Attributes:
+        mean: (q, S), what the past predicts.
+        slopes: (E, q, k), for the first k snapshots; k = 0 without a past.
+        grams: (E, q, q), the covariance of that prediction's error under each kernel.
+        past_noise: (q, q), what the past's noise adds to it.
+    """
+
+    mean: Complex
+    slopes: Complex
+    grams: Complex
+    past_noise: Complex
+
+    @classmethod
+    def alone(cls, part: Part, kernels: Sequence[Complex], noise: float) -> "Trial":
+        """Return the trial of a frame that has no past; `noise` sets the precision."""
+        count, size = part.rows.shape
+        rows: Complex = part.rows.astype(precision(size, 1, noise))
+        grams = np.array([rows @ kernel @ rows.conj().T for kernel in kernels], complex)
+        slopes = np.zeros((len(kernels), count, 0), complex)
+        return cls(np.zeros_like(part.samples), slopes, grams, np.zeros_like(grams[0]))
+
+    @classmethod
+    def after(cls, past: Track, part: Part, time: float, kernels: Sequence[Complex]) -> "Trial":
+        """Return the trial of a frame at `time`, which `past` predicts as X y.
+
+        The error is then sum_t B_t h_t + noise over all the frames, with B_t = -X_t rows_t for
+        those of the past. With r = U U^H over their times and C_k = sum_t U[t, k] B_t, a kernel K
+        gives it the covariance sum_k C_k K C_k^H.
+        """
+        block, (count, size) = past.block, part.rows.shape
+        forecast, times = past.forecast(time), np.append(block.times, time)
+        predictor = part.rows @ forecast.loadings.conj().T @ past.whitener
+        factor = hermitian_root(past.doppler.correlation(times, times)).astype(predictor.dtype)
+        by_row = factor[block.frame_of].T
+        mixed = (predictor[:, None, :] * -by_row).reshape(-1, len(block.rows)) @ block.rows
+        mixed = mixed.reshape(count, -1, size) + factor[-1][:, None] * part.rows[:, None, :]
+        mixed = mixed.astype(precision(size, 1, block.noise.min()), copy=False).reshape(-1, size)
+        # The mean moves with a kernel's weight as sum_k C_k K v_k, for these v_k.
+        root = past.whitener
+        pulls = root.conj().T @ (root @ block.samples[:, :_MOST_SLOPES].astype(root.dtype))
+        drives = (pulls.T.conj()[:, None, :] * by_row).reshape(-1, len(block.rows)) @ block.rows
+        drives = drives.reshape(pulls.shape[1], -1).astype(mixed.dtype)
+        against = np.vstack([mixed.reshape(count, -1), drives]).conj().T
+        both = np.array([(mixed @ each).reshape(count, -1) @ against for each in kernels], complex)
+        past_noise = (predictor * block.noise) @ predictor.conj().T
+        return cls(part.rows @ forecast.mean, both[:, :, count:], both[:, :, :count], past_noise)
+
+    def covariance(self, weights: Complex) -> Complex:
+        """Return that of the prediction's error, before this frame's own noise."""
+        return np.asarray(np.tensordot(weights, self.grams, 1) + self.past_noise)
