@@ -5,7 +5,18 @@ import importlib
 import os
 import warnings
 
-SECTIONS = ("armo", "joint", "hardware", "receivers", "interfaces", "learning", "scaling", "load")
+SECTIONS = (
+    "armo",
+    "joint",
+    "hardware",
+    "receivers",
+    "interfaces",
+    "learning",
+    "tracking",
+    "ablation",
+    "scaling",
+    "load",
+)
 
 
 def main():

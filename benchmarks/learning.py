@@ -1,50 +1,42 @@
 """Links that learn their kernel, through HTTP, beside equation 24 and OMP."""
 
 import sqlite3
-import time
 from contextlib import closing
 
 import numpy as np
 
 from benchmarks.harness import NOISE, Case, paper
 from rispilot import Client
+from rispilot.core.channel.coupling import dipole_coupling
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners import LinkModel, PaperLearner, next_design
 from rispilot.core.observation import Observation
 from tests.support.cases import gaussian_channels, nmse_db, normal, radio, site
+from tests.support.links import through_client
 
 LOADINGS = (0.03, 0.3, 3.0)
 LATE, EARLY = slice(100, 160), slice(10, 30)
+HONESTY = "Measured less predicted (-6 to +3)", "Warned (5%)"
 BASELINES = "Eq. 24", "With best loading", "OMP"
 
 
-class Run:
-    """One link's estimates, predictions and round-trip times over `channels`."""
+def run_link(bench, case, channels, pilots, client=None, keep=False, **settings):
+    """Return the score of one link over `channels`, through HTTP."""
+    noise = NOISE * np.mean(np.abs(channels[:160]) ** 2)
+    link = (client or bench.client).create_link(
+        "bench", **{"noise_variance": noise} | settings, **case.geometry
+    )
+    score = through_client(link, channels, pilots, noise, bench.rng(1))
+    if not keep:
+        link.delete()
+    return score
 
-    def __init__(self, bench, case, channels, pilots, client=None, keep=False, **settings):
-        self.channels, rng = channels, bench.rng(1)
-        noise = NOISE * np.mean(np.abs(channels[:160]) ** 2)
-        link = (client or bench.client).create_link(
-            "bench", **{"noise_variance": noise} | settings, **case.geometry
-        )
-        design, updates, self.seconds = link.design(pilots, warn=False), [], []
-        for channel in channels:
-            received = radio(design, channel) + noise**0.5 * normal(rng, pilots)
-            start = time.perf_counter()
-            updates.append(link.update(design, received, next_pilots=pilots))
-            self.seconds.append(time.perf_counter() - start)
-            design = updates[-1].next_design
-        if not keep:
-            link.delete()
-        self.estimates = np.array([update.channel for update in updates])
-        self.predicted = 10 ** (np.array([update.predicted_nmse_db for update in updates]) / 10)
 
-    def nmse_db(self, frames):
-        return nmse_db(self.estimates[frames], self.channels[frames])
-
-    def hope_db(self, frames):
-        """How far the prediction lies below the measured error."""
-        return self.nmse_db(frames) - 10 * np.log10(self.predicted[frames].mean())
+def honesty(bench, score):
+    """The measured less the predicted NMSE over any 30 frames, and the frames with a warning."""
+    least, most = score.hope_range_db()
+    span = bench.at_least(least, -6, "{:+.1f}"), bench.at_most(most, 3, "{:+.1f}")
+    return " to ".join(span), bench.at_most(100 * score.warned, 5, "{:.0f}%")
 
 
 def baselines(bench, case, channels, pilots, frames):
@@ -85,16 +77,13 @@ def cdl(bench):
         "11 to 30 (+2.5)",
         "Noise learned (+1)",
     )
-    honesty = (
-        "Measured less predicted (±3)",
-        "Round trip, ms",
-        "Against one Algorithm 1 design (5x)",
-    )
-    bench.table("CDL channels, 45 pilots: NMSE in dB", "Case", *columns, *BASELINES, *honesty)
+    speed = "Round trip, ms", "Against one Algorithm 1 design (5x)"
+    title = "CDL channels, 45 pilots: NMSE in dB"
+    bench.table(title, "Case", *columns, *BASELINES, *HONESTY, *speed)
     for case in bench.cases[:4]:
         channels, known = _draw(bench, case, 160), paper(case, 45)
         run, blind = (
-            Run(bench, case, channels, 45, **noise) for noise in ({}, {"noise_variance": None})
+            run_link(bench, case, channels, 45, **noise) for noise in ({}, {"noise_variance": None})
         )
         late, seconds = run.nmse_db(LATE), np.mean(run.seconds[LATE])
         bench.row(
@@ -104,24 +93,29 @@ def cdl(bench):
             bench.at_most(run.nmse_db(EARLY), known.nmse_db + 2.5),
             bench.at_most(blind.nmse_db(LATE), late + 1),
             *baselines(bench, case, channels, 45, LATE),
-            bench.at_most(abs(run.hope_db(LATE)), 3, f"{run.hope_db(LATE):.2f}"),
+            *honesty(bench, run),
             f"{1e3 * seconds:.0f}",
             bench.at_least(known.seconds / seconds, 5, "{:.1f}x"),
         )
 
 
 def sites(bench):
-    columns = "Target", "Link", "Noise learned (+1)", *BASELINES, "Measured less predicted"
+    columns = "Target", "Link", "Noise learned (+1)", *BASELINES, *HONESTY
     bench.table("Ray-traced sites, 16 pilots, frames 101 to 160: NMSE in dB", "Site", *columns)
     for name, target in {"a_area": -29, "b_area": -24.5, "a_walk": -29, "b_walk": -21}.items():
         channels = site(name)[0]
         run, blind = (
-            Run(bench, Case(), channels, 16, **noise) for noise in ({}, {"noise_variance": None})
+            run_link(bench, Case(), channels, 16, **noise)
+            for noise in ({}, {"noise_variance": None})
         )
         late = run.nmse_db(LATE)
         judged = bench.at_most(late, target), bench.at_most(blind.nmse_db(LATE), late + 1)
         bench.row(
-            name, target, *judged, *baselines(bench, Case(), channels, 16, LATE), run.hope_db(LATE)
+            name,
+            target,
+            *judged,
+            *baselines(bench, Case(), channels, 16, LATE),
+            *honesty(bench, run),
         )
 
 
@@ -136,7 +130,7 @@ def still_and_changing(bench):
     for case in bench.cases[:2]:
         channels = _draw(bench, case, 1) * np.exp(2j * np.pi * bench.rng(3).random((40, 1, 1)))
         reached, others = (
-            Run(bench, case, channels, 16).nmse_db(slice(30, 40)),
+            run_link(bench, case, channels, 16).nmse_db(slice(30, 40)),
             baselines(bench, case, channels, 16, slice(30, 40)),
         )
         bench.row(
@@ -145,9 +139,9 @@ def still_and_changing(bench):
     for before, after in ((bench.cases[1], Case()), (Case(), Case(model="CDL-C", turn=50))):
         new = _draw(bench, after, 24, 1)
         channels = np.concatenate([_draw(bench, before, 100), new])
-        target = Run(bench, after, new, 45).nmse_db(slice(14, 24)) + 1
+        target = run_link(bench, after, new, 45).nmse_db(slice(14, 24)) + 1
         reached, others = (
-            Run(bench, after, channels, 45).nmse_db(slice(114, 124)),
+            run_link(bench, after, channels, 45).nmse_db(slice(114, 124)),
             baselines(bench, after, channels, 45, slice(114, 124)),
         )
         bench.row(
@@ -155,6 +149,34 @@ def still_and_changing(bench):
             target,
             bench.at_most(reached, target),
             *others,
+        )
+
+
+def coupled(bench):
+    columns = "Kernel known", "Link (+3)", *HONESTY
+    bench.table("Coupled arrays, 45 pilots, frames 101 to 160: NMSE in dB", "Scenario", *columns)
+    client, case, turn = bench.client, Case(), round(bench.rng(4).uniform(-45, 45))
+    turned = {"azimuth_deg": turn}
+    # Dipoles on the surface couple by a law that the learner does not have.
+    distances = 0.25 * np.hypot(
+        *(np.subtract.outer(*[axis] * 2) for axis in np.divmod(np.arange(64), 8))
+    )
+    for name, scenario in {
+        "the default": {},
+        f"CDL-C, turned {turn}°": {"model": "CDL-C", "user_ris": turned, "ris_bs": turned},
+        "0.18 λ": {"spacing": 0.18},
+        "0.33 λ": {"spacing": 0.33},
+        "another law": {"coupling": {"ris": {"matrix": dipole_coupling(distances)}}},
+    }.items():
+        channels = client.scenario_channels(
+            frames=160, seed=bench.seed, scenario=scenario, **case.geometry
+        )
+        known = client.design({"scenario": scenario}, pilots=45, snr_db=10, **case.geometry)
+        received = radio(known, channels[LATE], NOISE, bench.rng(1))
+        ideal = nmse_db(client.estimate(known, received).channel, channels[LATE])
+        score = run_link(bench, case, channels, 45, noise_variance=NOISE)
+        bench.row(
+            name, ideal, bench.at_most(score.nmse_db(LATE), ideal + 3), *honesty(bench, score)
         )
 
 
@@ -170,7 +192,7 @@ def large_surfaces(bench):
     )
     for case in (Case(1, (16, 16)), Case(4, (16, 16))):
         with bench.new_server() as server, Client(server.url) as client:
-            run, known = Run(bench, case, _draw(bench, case, 124), 45, client), paper(case, 45)
+            run, known = run_link(bench, case, _draw(bench, case, 124), 45, client), paper(case, 45)
             seconds, peak = (
                 np.mean(run.seconds[100:]),
                 bench.at_most(server.peak_mib(), 1024, "{:.0f}"),
@@ -191,7 +213,7 @@ def long_run(bench):
     )
     with bench.new_server() as server, Client(server.url) as client:
         for part in range(5):
-            run = Run(
+            run = run_link(
                 bench,
                 Case(),
                 _draw(bench, Case(), 400, part),
@@ -213,4 +235,4 @@ def long_run(bench):
             )
 
 
-PARTS = cdl, sites, still_and_changing, large_surfaces, long_run
+PARTS = cdl, sites, still_and_changing, coupled, large_surfaces, long_run

@@ -80,7 +80,7 @@ class Accuracy:
             novel |= power(seen).mean(axis=1).max() > _NOVEL * power(unseen).mean()
             unseen = unseen - rows.conj().T @ (root.conj().T @ (root @ seen))
         # The model moves on, and what was measured of it long ago no longer holds.
-        aged = self.log_likelihood * (1 - 0.1 / _KEPT)
+        aged = self.log_likelihood * (1 - 0.25 / _KEPT)
         if novel:
             return Accuracy(aged, unseen, nmse)
         return Accuracy(aged, unseen, self.vouched, self.stale + 1)

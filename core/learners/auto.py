@@ -107,7 +107,7 @@ class AutoLearner(Learner):
         count = forecast.mean.shape[1]
         factor = np.hstack([forecast.mean / count**0.5, leading_factor(forecast.covariance())])
         cascaded = as_channels(factor, hardware)
-        direct = np.zeros((*cascaded.shape[:2], hardware.direct_path), complex)
+        direct = np.zeros((*cascaded.shape[:2], hardware.columns - hardware.elements), complex)
         paths = state.direct.ahead(self._belief.time_of(time) - state.frames[-1].time)
         if energy(paths):
             snapshots = state.frames[-1].evidence.parts[0].snapshots

@@ -7,8 +7,6 @@ from rispilot.core.learners.auto import AutoLearner
 from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
 
 PARTS = 10
-# Samples in no order have no past to follow, and no present that differs from it.
-_ORDERLY = frozenset({"recent moment", "still"})
 
 
 def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
@@ -18,8 +16,8 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
     each part the components take their share of a fixed number of steps.
     Returns None if the samples hold nothing to learn from.
     """
-    tuning = model.tuning
-    tuning = replace(tuning, without=tuning.without | _ORDERLY, block_frames=1, tracking_nats=1e9)
+    # Samples in no order have no past to follow.
+    tuning = replace(model.tuning, without=frozenset({"still"}), block_frames=1)
     count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.snapshots)
     learner, parts = AutoLearner(replace(model, tuning=tuning)), min(count, PARTS)
     steps = PARTS if isinstance(frame, ChannelFrame) else 2 * PARTS

@@ -8,6 +8,7 @@ from scipy.linalg import blas
 
 from rispilot.core.arrays import Complex, Integers, Real
 from rispilot.core.learners.base import ASSUMED_SNR, LinkModel, Probes
+from rispilot.core.learners.doppler import pace
 from rispilot.core.learners.probes import probes_due
 from rispilot.core.learners.state import State
 from rispilot.core.learners.track import Forecast, Track
@@ -59,7 +60,8 @@ class Belief:
 
     def time_of(self, time: float | None) -> float:
         """Return the time of the next frame, which without one comes at the usual pace."""
-        return self.state.time + self.state.doppler.interval if time is None else time
+        times = np.array([frame.time for frame in self.state.frames])
+        return self.state.time + pace(times) if time is None else time
 
     def past(self, snapshots: Integers, count: int, time: float) -> Track | None:
         """Return what there is to predict these `snapshots`, of `count`, from at `time`."""

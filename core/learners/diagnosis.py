@@ -51,8 +51,8 @@ def has_scrambled_phases(frame: Observation, noise: float) -> bool:
 def is_transposed(frame: Observation, whitener: Complex | None) -> bool:
     """Whether a square frame runs over subcarriers where it should run over pilots.
 
-    Its samples then change slowly along the pilots alone, or are likelier the other way round under
-    the covariance that has this `whitener`.
+    Its samples then change slowly along the pilots alone. Or their power varies by row, and they
+    fit the covariance that has this `whitener` far better the other way round.
     """
     snapshots, pilots, chains = frame.snapshots.shape
     if snapshots != pilots or pilots < _FEWEST_PILOTS // 2:
@@ -65,7 +65,9 @@ def is_transposed(frame: Observation, whitener: Complex | None) -> bool:
     as_given, as_turned = (
         energy(each.reshape(pilots, -1) @ whitener.T) for each in (given, turned)
     )
-    return as_given > 4 * as_turned
+    powers = power(given).sum(axis=2)
+    by_row, by_column = (np.log(powers.sum(axis=axis) + 1e-300).std() for axis in (1, 0))
+    return bool(as_given > 4 * as_turned and by_row > by_column)
 
 
 def _coherence(values: Complex) -> float:

@@ -11,7 +11,13 @@ from rispilot.core.learners.tuning import Tuning
 
 _OVERSAMPLING = 8
 # The spacing of the frames is the median of these many, and may stray by this factor.
-_GAPS, _STRAY = 8, 2.0
+_GAPS, _STRAY = 32, 3.0
+
+
+def pace(times: Real) -> float:
+    """Return the usual time between the latest frames; one, until there are two."""
+    gaps = np.abs(np.diff(times[-_GAPS - 1 :]))
+    return float(np.quantile(gaps[gaps > 0], 0.5, method="lower")) if gaps.any() else 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +25,7 @@ class Doppler:
     """r(lag) = sum_k spectrum[k] exp(2 pi j f_k lag / interval), with f_k from -1/2 to 1/2.
 
     A flat spectrum stands for independent frames, and a spike for a channel that stays put.
-    `interval` is the usual time between frames.
+    `interval` is about the usual time between frames.
     """
 
     spectrum: Real
@@ -44,10 +50,9 @@ class Doppler:
 
     def for_times(self, times: Real, tuning: Tuning) -> "Doppler":
         """Return this, or a blank one if the latest of `times` come at another pace."""
-        gaps = np.abs(np.diff(times[-_GAPS - 1 :]))
-        if not gaps.any():
+        usual = pace(times)
+        if len(times) == 1 or usual == self.interval:
             return self
-        usual = float(np.quantile(gaps[gaps > 0], 0.5, method="lower"))
         return self if 1 / _STRAY < usual / self.interval < _STRAY else self.blank(tuning, usual)
 
     def correlation(self, times: Real, others: Real) -> Complex:

@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+# The steps that the learner can do without.
+RULES = "element gains", "gain refit", "change watch", "measured accuracy"
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -34,7 +37,7 @@ class Tuning:
     # The power that turns a spectrum into its hedge.
     flattening: float = 0.65
     # The longest step of the fixed hop, as a share of it.
-    hop_step: float = 0.15
+    hop_step: float = 0.25
 
     # The forgetting factor of the evidence behind a weight, and the least and most of it.
     forgetting: float = 0.85

@@ -239,7 +239,9 @@ class Update:
             priors.append((part.snapshots, track.forecast(self.state.time, frames=-1)))
             rest = np.setdiff1d(rest, part.snapshots)
         if len(rest):
-            priors.append((rest, Forecast.without_past(track.kernel, len(rest))))
+            # Tracked gains are on the scale of what is left to find out, not of all the power.
+            scale = 1.0 if self.past is None else self.state.level / abs(self.state.centre) ** 2
+            priors.append((rest, Forecast.without_past(scale * track.kernel, len(rest))))
         return priors
 
     def _judge(self, track: Track, error: float, estimated: float) -> float:
@@ -293,6 +295,7 @@ class Update:
 def stepped(model: LinkModel, state: State, kernel: Complex, channel: Complex) -> State:
     """Return `state` after a step of each component, given their mixture and a recent estimate."""
     window, components = Belief(model, state).window, dict(state.components)
+    channel = channel / state.frames[-1].gain.value
     ends = np.cumsum([len(each.ROLES) for each in components.values()])
     shares: Sequence[Real] = np.split(state.mixture.weights, ends)
     for place, (name, share) in enumerate(zip(components, shares, strict=False)):

@@ -35,6 +35,32 @@ def site(name, frames=160):
     return hop * users[:frames, None, :], direct[:frames]
 
 
+def site_path(name, user, distances, antennas=4, shape=(8, 8)):
+    """Return (F, M, N) at unit power, for a ray-traced user at `distances` along a line."""
+
+    def response(angles, places):
+        azimuth, zenith = angles.T.astype(float)
+        axes = [np.sin(zenith) * np.cos(azimuth), np.sin(zenith) * np.sin(azimuth), np.cos(zenith)]
+        return np.exp(2j * np.pi * places @ np.array(axes))
+
+    def array(rows, cols):
+        return 0.25 * np.array([(0, col, -row) for row in range(rows) for col in range(cols)])
+
+    with np.load(DATA / f"rays_{name}.npz") as rays:
+        hop = response(rays["ris_bs_at_bs"], array(1, antennas)) * rays["ris_bs_gain"]
+        hop = hop @ response(rays["ris_bs_at_ris"], array(*shape)).T
+        gains = response(rays["user_ris_at_user"][user], np.outer(distances, [0.6, 0.8, 0]))
+        gains = gains * rays["user_ris_gain"][user]
+        channels = hop * (gains @ response(rays["user_ris_at_ris"][user], array(*shape)).T)[:, None]
+    return channels / np.mean(np.abs(channels) ** 2) ** 0.5
+
+
+def radio_gains(rng, frames, deviation_db=2.0):
+    """Return (F, 1, 1): a phase of its own for each frame, and a few dB."""
+    logs = np.log(10) / 20 * deviation_db * rng.standard_normal(frames)
+    return np.exp(logs + 2j * np.pi * rng.random(frames))[:, None, None]
+
+
 def outside(name):
     """Return an independent implementation that lies beside the checkout, or None."""
     if not (SHARED / f"{name}.py").exists():

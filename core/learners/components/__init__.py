@@ -16,8 +16,7 @@ def blank_components(model: LinkModel) -> dict[str, Component]:
         "waves": Waves.blank(model),
         "fixed hop": FixedHop.blank(model),
         "coupled waves": CoupledWaves.blank(model),
-        "lasting moment": Unstructured.blank(model, memory=model.window),
-        "recent moment": Unstructured.blank(model, memory=4),
+        "unstructured": Unstructured.blank(model),
         "still": Still.blank(model),
         "white": White(),
     }

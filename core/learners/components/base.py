@@ -25,7 +25,7 @@ class Lesson:
     Attributes:
         seen: the frames since the link began, or began afresh.
         kernel: the weighted sum of all the components' kernels.
-        channel: (D,), the latest estimate.
+        channel: (D,), the latest estimate, at unit gain.
         weight: the component's own, over all its kernels.
         place: its number among the components.
     """

@@ -37,7 +37,7 @@ class Given(Component):
 
 @dataclass(frozen=True, eq=False)
 class Unstructured(Component):
-    """The mean of E[h h^H] over the latest `memory` frames, by online EM.
+    """The mean of E[h h^H] over the window, by online EM.
 
     The prior of each E-step is the whole mixture, so what no pilot saw follows the other models.
     """
@@ -45,19 +45,18 @@ class Unstructured(Component):
     ROLES = (Role(0.01),)
 
     moment: Complex
-    memory: int
 
     @classmethod
-    def blank(cls, model: LinkModel, memory: int) -> Self:
+    def blank(cls, model: LinkModel) -> Self:
         """Return the identity."""
-        return cls(White().kernels(model)[0], memory)
+        return cls(White().kernels(model)[0])
 
     def kernels(self, model: LinkModel) -> list[Complex]:
         return [self.moment]
 
     def step(self, lesson: Lesson) -> Self:
         latest = sum(unit(_second_moment(lesson.kernel, block)) for block in lesson.window.newest)
-        rate = 1 / min(lesson.seen, self.memory)
+        rate = 1 / min(lesson.seen, lesson.model.window)
         moment = (1 - rate) * self.moment + rate / len(lesson.window.newest) * latest
         return replace(self, moment=hermitian(np.asarray(moment)))
 
@@ -87,7 +86,8 @@ class Still(Component):
         block, prior = lesson.window.newest[0], self._moved()
         moment, movement = _second_moment(prior, block), self.movement
         # In a channel that keeps moving, the unwatched directions would grow for ever.
-        moment *= min(1.0, _MOST_POWER * len(moment) / float(moment.trace().real))
+        most = _MOST_POWER * max(energy(lesson.channel), len(moment))
+        moment *= min(1.0, most / float(moment.trace().real))
         if not block.whole:
             rows = block.rows.astype(complex)
             root = block.whitener(block.rows @ prior @ rows.conj().T)
