@@ -82,7 +82,7 @@ def without_plane_waves(bench):
 
 
 def beams(bench):
-    title = "The beam for the next frame at 0.1 λ a frame, frames 51 to 80: dB lost to the true channel's"
+    title = "The next frame's beam at 0.1 λ a frame, frames 51 to 80: dB lost to the best"
     bench.table(
         title, "Channel", "Predicted channel", "Last estimate", "Claimed less delivered", "ms"
     )

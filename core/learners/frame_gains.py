@@ -21,7 +21,7 @@ _JUMP = 4.0, 100.0
 _STEADIEST = 1e-8
 _LONGEST_STEP = 0.5
 _RATE = 0.2
-_RANDOM_PHASE, _ALIKE = 0.1, 0.95
+_RANDOM_PHASE = 0.1
 
 
 class Gain(NamedTuple):
@@ -61,14 +61,11 @@ class Jitter:
         return min(self.amplitude + self.phase, 1.0)
 
     def turn(self, part: Part, latest_gain: complex) -> complex:
-        """Return the phase of `part`'s gain if that is random and the channel still; or 0."""
+        """Return the phase of `part`'s gain, were the channel as before; 0 if phases are steady."""
         if self.phase < _RANDOM_PHASE or not 0 < len(self.channel) <= len(part.snapshots):
             return 0j
-        expected, samples = part.rows @ self.channel.T, part.samples[:, : len(self.channel)]
-        overlap = np.vdot(expected, samples)
-        if not abs(overlap) > _ALIKE * math.sqrt(energy(expected)) * math.sqrt(energy(samples)):
-            return 0j
-        return complex(overlap / abs(overlap) * latest_gain / abs(latest_gain))
+        overlap = np.vdot(part.rows @ self.channel.T, part.samples[:, : len(self.channel)])
+        return complex(np.sign(overlap) * np.sign(latest_gain))
 
     def after(self, channel: Complex, fitted: Real | None) -> "Jitter":
         """Return the jitter after an estimate: its roughness, or the `fitted` variances if less."""

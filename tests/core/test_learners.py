@@ -206,10 +206,10 @@ def test_any_frames_leave_a_usable_kernel(kind, hardware, frames, window, noise,
 
 
 def test_a_walking_user_is_followed():
-    channels = site("a_walk", 70)[0]
+    channels = site("a_walk", 110)[0]
     noise = 0.1 * np.mean(np.abs(site("a_walk")[0]) ** 2)
     estimates = run(AutoLearner(LinkModel(Hardware(4, 64, (8, 8)), noise)), channels, 16, noise)[1]
-    assert nmse_db(estimates[45:], channels[45:]) < -27.5
+    assert nmse_db(estimates[80:], channels[80:]) < -28
 
 
 def test_equation_24_stays_at_rank_one(rng):
