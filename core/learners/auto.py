@@ -23,6 +23,7 @@ from rispilot.core.learners.base import (
     leading_factor,
 )
 from rispilot.core.learners.belief import Belief
+from rispilot.core.learners.blocks import definite
 from rispilot.core.learners.diagnosis import without_zeros
 from rispilot.core.learners.evidence import evidence
 from rispilot.core.learners.state import State
@@ -54,11 +55,12 @@ class AutoLearner(Learner):
         drift = self._drift(sent)
         item = evidence(sent, self.model.hardware, drift if len(drift) else None)
         if not item.parts:
-            return self._after_silence(frame), self.recall(frame)
+            state = self.state.counted(self._belief.time_of(frame.time), self.model.window)
+            return type(self)(self.model, state), self.recall(frame)
         state, estimate = Update(self._belief, sent, item, drift).run()
         after = type(self)(self.model, state)
         if isinstance(frame, ChannelFrame):
-            estimate = estimate._replace(nmse_db=after.recall(frame).nmse_db)
+            estimate = after.recall(frame)._replace(fit=estimate.fit)
         if sent is not frame:
             estimate = estimate._replace(doubts=("zeros", *estimate.doubts))
         return after, estimate
@@ -96,7 +98,7 @@ class AutoLearner(Learner):
             return replace(self.statistics, calibration=Calibration(factor))
         error, mean = forecast.covariance(), forecast.mean_moment()
         # The next gain is unknown too, so some pilot must look along the mean.
-        kernel = error + self.state.jitter.total * mean
+        kernel = definite(error + self.state.jitter.total * mean)
         share = kernel.trace().real / (error.trace().real + mean.trace().real)
         return self._problem(abs(self.state.centre) ** 2 * kernel, Calibration(factor * share))
 
@@ -130,14 +132,3 @@ class AutoLearner(Learner):
         return direct.estimate(
             frame, hardware, problem.cascaded.dense(), problem.noise_variance
         ).drift
-
-    def _after_silence(self, frame: Frame) -> Self:
-        """Count a frame that says nothing of the cascaded channel."""
-        state = self.state
-        frames = tuple(
-            each for each in state.frames if each.number > state.count - self.model.window
-        )
-        time = self._belief.time_of(frame.time)
-        return type(self)(
-            self.model, replace(state, count=state.count + 1, time=time, frames=frames)
-        )

@@ -50,8 +50,8 @@ class Belief:
     @property
     def noise(self) -> float:
         """The noise variance to report."""
-        learned = self.state.noise.variance or self.state.level / ASSUMED_SNR
-        return self.model.noise_variance or learned
+        known = self.model.noise_variance or self.state.noise.variance
+        return known or self.state.level / ASSUMED_SNR
 
     def probes(self, pilots: int) -> Probes:
         """Return what is asked of the next frame's `pilots`."""
@@ -86,8 +86,8 @@ class Belief:
         return self._track(self.state.frames[-1].evidence.parts[0].snapshots)
 
     def _track(self, snapshots: Integers) -> Track | None:
-        window, rows = self.window, len(self.state.frames[-1].evidence.parts[0].rows)
-        indices = window.track(window.span(rows), snapshots)
+        window = self.window
+        indices = window.track(snapshots)
         if not indices:
             return None
         return Track.of(window.block(indices, snapshots), window.doppler, self.kernel)

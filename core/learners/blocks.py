@@ -1,7 +1,7 @@
 """Frames that are one Gaussian observation, and the likelihood of several such blocks."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -80,17 +80,28 @@ def identity(size: int) -> Complex:
 
 def whitener(covariance: Complex, noise: Real | float = 0.0) -> Complex:
     """Return chol(covariance + diag(noise))^-1, with more noise if rounding calls for it."""
+    return _loaded(inverse_root, covariance, noise)[0]
+
+
+def definite(covariance: Complex) -> Complex:
+    """Return `covariance`, loaded if rounding has left it short of positive definite."""
+    return _loaded(np.linalg.cholesky, covariance, 0.0)[1]
+
+
+def _loaded(
+    factorise: Callable[[Complex], Complex], covariance: Complex, noise: Real | float
+) -> tuple[Complex, Complex]:
     loading = 0.0
     while True:
         loaded = covariance.copy()
         loaded.ravel()[:: len(loaded) + 1] += noise + loading
         try:
-            return inverse_root(loaded)
+            return factorise(loaded), loaded
         except np.linalg.LinAlgError:
             scale = float(np.abs(loaded).max())
             if not 0 <= loading < scale < np.inf:
                 raise
-            loading = max(10 * loading, 100 * float(np.finfo(loaded.dtype).eps) * scale)
+            loading = max(10 * loading, scale * float(np.finfo(loaded.dtype).eps) ** 0.75)
 
 
 def precision(size: int, frames: int, noise: float) -> type:

@@ -20,10 +20,12 @@ _LOADING = 0.05
 
 @dataclass(frozen=True, eq=False)
 class DirectPath:
-    """Attributes:
-    moment: (M, M), its second moment; zero if the hardware has no such path.
-    latest: (S, M, 1) or (S, M, 0), in the latest frame, at unit gain.
-    spin: the radians that it then turned by in a unit of time.
+    """What the frames have shown of it.
+
+    Attributes:
+        moment: (M, M), its second moment; zero if the hardware has no such path.
+        latest: (S, M, 1) or (S, M, 0), in the latest frame, at unit gain.
+        spin: the radians that it then turned by in a unit of time.
     """
 
     moment: Complex

@@ -51,9 +51,10 @@ class Doppler:
     def for_times(self, times: Real, tuning: Tuning) -> "Doppler":
         """Return this, or a blank one if the latest of `times` come at another pace."""
         usual = pace(times)
-        if len(times) == 1 or usual == self.interval:
+        stray = _STRAY if len(times) > 2 else 1.0
+        if len(times) == 1 or 1 / stray <= usual / self.interval <= stray:
             return self
-        return self if 1 / _STRAY < usual / self.interval < _STRAY else self.blank(tuning, usual)
+        return self.blank(tuning, usual)
 
     def correlation(self, times: Real, others: Real) -> Complex:
         """Return r(times[i] - others[j])."""

@@ -1,6 +1,6 @@
 """All that the `auto` learner knows, and its checkpoint."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
@@ -24,13 +24,15 @@ from rispilot.core.learners.window import STRONGEST, Kept, typical
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """Attributes:
-    centre: the gain expected of the next frame.
-    powers: the power per channel entry of the latest frames, oldest first.
-    count: all the link's frames.
-    seen: those learned from since it began, or began afresh.
-    time: the latest frame's.
-    frames: those of the window that were learned from.
+    """What is learned, apart from the link's settings.
+
+    Attributes:
+        centre: the gain expected of the next frame.
+        powers: the power per channel entry of the latest frames, oldest first.
+        count: all the link's frames.
+        seen: those learned from since it began, or began afresh.
+        time: the latest frame's.
+        frames: those of the window that were learned from.
     """
 
     components: dict[str, Component]
@@ -75,6 +77,19 @@ class State:
         """The mean power per channel entry, unmoved by a stray frame."""
         return float(self.powers.clip(max=STRONGEST * typical(self.powers)).mean())
 
+    def with_gains(self, gains: Mapping[int, Gain]) -> "State":
+        """Return the state with new gains for the frames at these places in `frames`."""
+        frames = list(self.frames)
+        for index, gain in gains.items():
+            frames[index] = replace(frames[index], gain=gain)
+        return replace(self, frames=tuple(frames))
+
+    def counted(self, time: float, window: int, *learned: Kept) -> "State":
+        """Return the state after a frame at `time`, which may have been `learned` from."""
+        kept = (each for each in self.frames if each.number > self.count - window)
+        seen = self.seen + len(learned)
+        return replace(self, count=self.count + 1, seen=seen, time=time, frames=(*kept, *learned))
+
     def restarted(self, model: LinkModel) -> "State":
         """Return the state with nothing left of the frames before the change."""
         since = self.watch.frames
@@ -83,6 +98,7 @@ class State:
             doppler=Doppler.blank(model.tuning, self.doppler.interval),
             jitter=self.jitter,
             noise=self.noise,
+            direct=self.direct,
             powers=self.powers[-since:],
             centre=self.centre,
             count=self.count,

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Integers, Real, decibels, energy
+from rispilot.core.arrays import Complex, Real, decibels, energy
 from rispilot.core.learners import diagnosis
 from rispilot.core.learners.base import (
     ASSUMED_SNR,
@@ -20,14 +20,14 @@ from rispilot.core.learners.belief import Belief
 from rispilot.core.learners.blocks import whitener
 from rispilot.core.learners.components import Lesson
 from rispilot.core.learners.evidence import Evidence, limited
-from rispilot.core.learners.frame_gains import Gain, fit_gain, refit_gains
+from rispilot.core.learners.following import estimate, follow
+from rispilot.core.learners.frame_gains import Gain, fit_gain
 from rispilot.core.learners.mixture import Test, log_likelihood
 from rispilot.core.learners.noise import excess_noise
 from rispilot.core.learners.state import State
-from rispilot.core.learners.track import Forecast, Track
+from rispilot.core.learners.track import Track
 from rispilot.core.learners.trial import Trial
 from rispilot.core.learners.window import CHANNEL_NOISE, STRONGEST, Kept, Window, typical
-from rispilot.core.measurement import drift_basis
 from rispilot.core.observation import Observation
 
 _POWERS_KEPT = 64
@@ -45,7 +45,7 @@ class Update:
     """
 
     def __init__(self, belief: Belief, frame: Frame, item: Evidence, drift: Real) -> None:
-        self.belief, self.model, self.tuning = belief, belief.model, belief.model.tuning
+        self.model, self.tuning = belief.model, belief.model.tuning
         self.frame, self.item, self.part = frame, item, item.parts[0]
         state, time = belief.state, belief.time_of(frame.time)
         self.lag, noise = time - state.time, state.noise
@@ -53,23 +53,18 @@ class Update:
             noise = noise.after(item, state.count, self.model.window)
         times = np.array([*(each.time for each in state.frames), time])
         doppler = state.doppler.for_times(times, self.tuning)
+        if doppler is not state.doppler:
+            belief = Belief(self.model, replace(state, doppler=doppler))
+        self.belief = belief
         centre = state.centre or complex(item.white_level**0.5)
         excess = excess_noise(item, self.model.noise_variance or noise.cautious)
         kept = Kept(state.count, time, item, drift, Gain(centre, centre), excess)
-        older = (each for each in state.frames if each.number > state.count - self.model.window)
-        self.state = replace(
-            state,
-            noise=noise,
-            doppler=doppler,
-            centre=centre,
-            count=state.count + 1,
-            seen=state.seen + 1,
-            time=time,
-            frames=(*older, kept),
-        )
-        # The past stays as it was tested, even if this frame changes the verdict on tracking.
-        self.past = belief.past(self.part.snapshots, item.snapshots, time)
-        self.past = self.past if doppler is state.doppler else None
+        counted = state.counted(time, self.model.window, kept)
+        self.state = replace(counted, noise=noise, doppler=doppler, centre=centre)
+        # Whether this frame is tracked is settled now, though it may change that for the next.
+        self.past = None
+        if len(self.window.track(self.part.snapshots)) > 1:
+            self.past = belief.past(self.part.snapshots, item.snapshots, time)
         self.doubts: list[Doubt] = []
 
     @property
@@ -86,8 +81,12 @@ class Update:
         """Return the state after the frame, and the frame's estimate."""
         fit = self._weigh()
         kernel = self.belief.mixed(self.state.mixture.weights)
-        track, fitted_jitter = self._follow(kernel)
-        channels, error = self._estimate(track)
+        tracked = self.past is not None
+        self.state, track, fitted_jitter = follow(self.model, self.state, kernel, tracked)
+        if isinstance(self.frame, ChannelFrame):
+            channels, error = self.frame.channels, 0.0
+        else:
+            channels, error = estimate(Belief(self.model, self.state), self.frame, track, tracked)
         cascaded = channels[:, :, : self.model.hardware.elements].reshape(len(channels), -1)
         nmse = self._judge(track, error, energy(cascaded) / len(cascaded))
         self._note(channels, cascaded, error, fitted_jitter)
@@ -116,7 +115,7 @@ class Update:
             guess = track.guess * outcome.noise / test.noise
             track = track.with_guess(guess, outcome.noise_evidence)
         self.state = replace(self.state, mixture=mixture, noise=track)
-        # With a past, the scale that suited the errors says nothing of the gain.
+        # Without a past, the errors' scale is the gain itself.
         self._fit_gain(trial, mixture.weights * (1.0 if self.past is None else outcome.scale))
         return fit
 
@@ -131,13 +130,7 @@ class Update:
             # Without a prediction the phase is free. Aligned frames let tracking begin.
             turn = state.jitter.turn(part, state.frames[-2].gain.value)
             gain = gain._replace(value=abs(gain.value) * turn) if turn else gain
-        self._set_gains({len(state.frames) - 1: gain})
-
-    def _set_gains(self, gains: dict[int, Gain]) -> None:
-        frames = list(self.state.frames)
-        for index, gain in gains.items():
-            frames[index] = replace(frames[index], gain=gain)
-        self.state = replace(self.state, frames=tuple(frames))
+        self.state = state.with_gains({len(state.frames) - 1: gain})
 
     def _test(self, trial: Trial) -> Test:
         kept, part = self.state.frames[-1], self.part
@@ -178,71 +171,6 @@ class Update:
         usual = log_likelihood(test, state.mixture.usual + self.tuning.lift * ~agile)
         advantage = (fresh - usual) / test.errors.shape[1]
         self.state = replace(state, watch=state.watch.after(advantage, self.tuning.change_nats))
-
-    def _follow(self, kernel: Complex) -> tuple[Track, Real | None]:
-        """Step the Doppler spectrum and the latest block's gains; return the frame's own track."""
-        window, snapshots, fitted = self.window, self.part.snapshots, None
-        indices = window.track(window.span(len(self.part.rows)), snapshots)
-        track = Track.of(window.block(indices, snapshots), window.doppler, kernel)
-        tracking = self.past is not None
-        early = tracking and self.state.seen <= self.tuning.trial_frames
-        for _ in range(0 if len(indices) == 1 else 2 if early else 1):
-            inverse, block = track.inverse(), track.block
-            gains = [self.state.frames[index].gain for index in indices]
-            factors: Complex = np.ones(len(gains))
-            if tracking and "gain refit" not in self.tuning.without:
-                factors, fitted = refit_gains(block, inverse, gains, self.state.jitter)
-                block = replace(block, samples=block.samples / factors[block.frame_of, None])
-            doppler, moved = self.state.doppler.step(block, track.gram, inverse, self.tuning)
-            # The spectrum sums to one, so the power that it would have gained goes to the gains.
-            scale = moved**0.5 if tracking else 1.0
-            values = scale * factors * np.array([gain.value for gain in gains])
-            self._set_gains(
-                {
-                    index: gain._replace(value=value, centre=scale * gain.centre)
-                    for index, gain, value in zip(indices, gains, values.tolist(), strict=True)
-                }
-            )
-            self.state = replace(self.state, doppler=doppler, centre=scale * self.state.centre)
-            track = track.revised(self.window.block(indices, snapshots), doppler)
-        if not tracking:
-            track = Track.of(self.window.block(indices[-1:], snapshots), window.doppler, kernel)
-        return track, fitted
-
-    def _estimate(self, track: Track) -> tuple[Complex, float]:
-        """Return the channels, and the expected squared error of one.
-
-        Each part's past gives it a prior, and its own pilots are then taken in as they were sent.
-        """
-        frame, hardware = self.frame, self.model.hardware
-        if isinstance(frame, ChannelFrame):
-            return frame.channels, 0.0
-        kept, count = self.state.frames[-1], self.item.snapshots
-        channels, error = np.empty((count, hardware.antennas, hardware.columns), complex), 0.0
-        noise = max(self.model.noise_variance or self.state.noise.variance, kept.noise)
-        for snapshots, forecast in self._priors(track):
-            mean = kept.gain.value * forecast.mean.T.reshape(len(snapshots), hardware.antennas, -1)
-            rest = _without(mean, frame.select(snapshots), kept.drift, snapshots)
-            covariance = abs(kept.gain.value) ** 2 * forecast.covariance()
-            estimate = self.state.direct.estimate(rest, hardware, covariance, noise)
-            estimate.channels[:, :, : hardware.elements] += mean
-            channels[snapshots] = estimate.channels
-            error += estimate.error * len(snapshots) / count
-        return channels, error
-
-    def _priors(self, track: Track) -> list[tuple[Integers, Forecast]]:
-        window, rest, priors = self.window, np.arange(self.item.snapshots), []
-        for part in self.item.parts if self.past is not None else []:
-            if part is not self.part:
-                indices = window.track(window.span(len(part.rows)), part.snapshots)
-                track = Track.of(window.block(indices, part.snapshots), track.doppler, track.kernel)
-            priors.append((part.snapshots, track.forecast(self.state.time, frames=-1)))
-            rest = np.setdiff1d(rest, part.snapshots)
-        if len(rest):
-            # Tracked gains are on the scale of what is left to find out, not of all the power.
-            scale = 1.0 if self.past is None else self.state.level / abs(self.state.centre) ** 2
-            priors.append((rest, Forecast.without_past(scale * track.kernel, len(rest))))
-        return priors
 
     def _judge(self, track: Track, error: float, estimated: float) -> float:
         """Return the NMSE to claim, given the model's `error` and the `estimated` channel power."""
@@ -287,9 +215,9 @@ class Update:
         if self.past is None:
             # Tracking, whenever it begins, starts from one centre for all the frames.
             centre = complex(typical(np.abs([each.gain.value for each in state.frames])))
-            self.state = replace(self.state, centre=centre)
             latest = list(enumerate(state.frames))[-self.tuning.block_frames :]
-            self._set_gains({index: each.gain._replace(centre=centre) for index, each in latest})
+            gains = {index: each.gain._replace(centre=centre) for index, each in latest}
+            self.state = replace(self.state.with_gains(gains), centre=centre)
 
 
 def stepped(model: LinkModel, state: State, kernel: Complex, channel: Complex) -> State:
@@ -304,19 +232,3 @@ def stepped(model: LinkModel, state: State, kernel: Complex, channel: Complex) -
         with suppress(np.linalg.LinAlgError):
             components[name] = components[name].step(lesson)
     return replace(state, components=components)
-
-
-def _without(
-    channels: Complex, frame: Observation, drift: Real, snapshots: Integers
-) -> Observation:
-    """Return `frame` less what these cascaded `channels` would add to it."""
-    if not channels.any():
-        return frame
-    pilots = slice(None) if frame.indices is None else frame.indices
-    factors = frame.snapshot_symbols
-    if len(drift):
-        factors = factors * np.exp(
-            1j * drift[snapshots] @ drift_basis(len(frame.patterns))[pilots].T
-        )
-    added = frame.patterns.observe(channels)[:, pilots] * factors[:, :, None]
-    return replace(frame, values=frame.values - added)

@@ -63,24 +63,25 @@ class Window:
         """Whether earlier frames are worth estimating from."""
         return self.doppler.predictability > self.tuning.tracking_nats
 
-    def span(self, rows: int) -> int:
-        """Return how many frames of so many `rows` make a block; fewer while untracked."""
-        budget = self.tuning.block_rows
-        usual = budget // rows if self.tracking else budget // 2 // rows
-        fewest = min(3 if self.tracking else 2, 2 * budget // rows)
-        return max(min(max(usual, fewest), self.tuning.block_frames), 1)
+    def track(self, snapshots: Integers, end: int | None = None) -> list[int]:
+        """Return the frames before `end`, oldest first, that make a block for these `snapshots`.
 
-    def track(self, count: int, snapshots: Integers, end: int | None = None) -> list[int]:
-        """Return which of the `count` frames before `end` followed these `snapshots`."""
+        While frames are not tracked it is shorter, and only tests whether they should be.
+        """
         end = len(self.frames) if end is None else end
-        last, first = self.frames[end - 1], max(end - count, 0)
-        return [
-            index
-            for index, frame in enumerate(self.frames[first:end], first)
-            if abs(frame.time - last.time) <= self.doppler.horizon
-            and frame.evidence.snapshots == last.evidence.snapshots
-            and frame.evidence.covering(snapshots) is not None
-        ]
+        last, budget, rows = self.frames[end - 1], self.tuning.block_rows, 0
+        usual, fewest = (budget, 3) if self.tracking else (budget // 2, 2)
+        chosen: list[int] = []
+        for index in range(end - 1, max(end - self.tuning.block_frames, 0) - 1, -1):
+            frame = self.frames[index]
+            near = abs(frame.time - last.time) <= self.doppler.horizon
+            alike = frame.evidence.snapshots == last.evidence.snapshots
+            if near and alike and (part := frame.evidence.covering(snapshots)):
+                rows += len(part.rows)
+                if chosen and rows > (usual if len(chosen) >= fewest else 2 * budget):
+                    break
+                chosen.append(index)
+        return chosen[::-1]
 
     def block(self, indices: Sequence[int], snapshots: Integers, weight: float = 1.0) -> Block:
         """Return the block of these `snapshots` in the frames that `track` found."""
@@ -171,12 +172,13 @@ class Window:
         """Frames that differ enough are fitted one by one, which visits far more of them."""
         if self.doppler.predictability <= self.tuning.fitting_nats:
             return 1
-        return self.span(len(self.frames[-1].evidence.parts[0].rows))
+        return len(self.frames) - self.track(self.frames[-1].evidence.parts[0].snapshots)[0]
 
     def _blocks(self, ends: Sequence[int]) -> Iterator[Block]:
         for end in ends:
             for part in self.frames[end - 1].evidence.parts:
-                yield self.block(self.track(self.stride, part.snapshots, end), part.snapshots)
+                indices = self.track(part.snapshots, end) if self.stride > 1 else [end - 1]
+                yield self.block(indices, part.snapshots)
 
     def _merged(self, weights: dict[int, float]) -> Batch:
         """Frames with the same rows and like noise are the columns of one block."""

@@ -62,6 +62,15 @@ def test_the_window_slides_and_a_reader_fetches_only_what_it_lacks(store):
     assert store.settings("a") == (Head("one", 5), b"settings")
 
 
+def test_a_rebuilt_checkpoint_never_replaces_a_later_one(store):
+    add_frames(store, 2)
+    for link, head in (("a", Head("one", 1)), ("a", Head("other", 2)), ("gone", Head("one", 2))):
+        store.put_checkpoint(link, head, b"stale")
+    assert (store.snapshot("a").checkpoint, store.links()) == (b"state1", ["a"])
+    store.put_checkpoint("a", Head("one", 2), b"rebuilt")
+    assert store.snapshot("a")[:3] == (Head("one", 2), b"settings", b"rebuilt")
+
+
 def test_one_commit_wins_each_revision(store):
     with ThreadPoolExecutor(6) as pool:
         wins = list(

@@ -55,6 +55,11 @@ def test_the_simulator_loop(server):
     assert predicted <= -15 and measured == pytest.approx(predicted, abs=1) and lost < 0.6
 
 
+def test_the_moving_user(server):
+    alone, predicted, measured, lost = figures("moving_user.py", server)
+    assert measured < alone - 8 and -6 < measured - predicted < 3 and lost < 0.2
+
+
 def test_the_study_of_four_users(tmp_path):
     printed = output(sys.executable, ROOT / "examples" / "digital_users.py", tmp_path)
     rates, errors = (

@@ -30,7 +30,9 @@ start = c.link_kernel(link);
 first = c.design(link, 'pilots', 5);
 u = c.update(link, first, y(:, 1), 'next_pilots', 4);
 u = c.update(link, u.next_design, y(1:4, 2));
-u = c.update(link, [], [], 'channel', H);
+u = c.update(link, [], [], 'channel', H, 'time', 1.8e9 + 1e-3);
+ahead = c.beamform([], link, 'time', 1.8e9 + 2e-3).gain_db;
+walk = c.scenario_channels(geometry{:}, 'frames', 3, 'travel', 0.1);
 [echoed, frames, grouped] = deal(u.channel, c.link('m.1').frames, first.phase_shifts);
 c.delete_link(link);
 direct = c.design(struct('scenario', struct('coupling', false)), geometry{:}, ...
@@ -112,7 +114,9 @@ def test_octave_agrees_with_python_in_every_order(
             **patterns,
             **GEOMETRY,
         )
+        walk = client.scenario_channels(frames=3, travel=0.1, **GEOMETRY)
     expected = {
+        "walk": walk[:, :, elements].transpose(1, 2, 0),
         "shifts": design.phase_shifts[:, elements],
         "states": design.state_indices[:, elements],
         "estimate": estimate[:, :, elements].transpose(1, 2, 0),
@@ -126,7 +130,7 @@ def test_octave_agrees_with_python_in_every_order(
         np.testing.assert_allclose(found[name], value, rtol=1e-8, err_msg=name)
     shared = found["grouped"][:, groups[elements] == 0]
     assert (shared == shared[:, :1]).all()
-    assert abs(found["beam_db"]) < 1e-9
+    assert abs(found["beam_db"]) < 1e-9 and -190 < found["ahead"] < -130
     assert found["refusal"].startswith("rispilot:http422 received has shape")
     assert "kernel_order" in found["unnamed"]
     assert not (tmp_path / "x").exists()

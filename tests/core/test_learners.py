@@ -15,6 +15,7 @@ from rispilot.core.learners import (
     learn_batch,
     next_design,
 )
+from rispilot.core.learners.belief import Belief
 from rispilot.core.observation import Observation
 from tests.support.cases import (
     cdl_kernel,
@@ -160,6 +161,28 @@ def test_a_resumed_learner_goes_on_exactly(rng, kind):
     assert np.array_equal(
         *(run(start, channels[8:], 10)[0].problem.kernel.dense() for start in (learner, resumed))
     )
+
+
+def test_a_tracking_learner_resumes_exactly(rng):
+    hardware = Hardware(2, 36, (6, 6), direct_path=True)
+    model, frames, channel = LinkModel(hardware, window=9), [], normal(rng, 3, 2, 37)
+    learner, symbols = AutoLearner(model), (np.indices((1, 3, 8)).sum(axis=0) % 4 > 0) + 0j
+    for number in range(14):
+        patterns = next_design([learner], 8).patterns
+        values = radio(patterns, channel * 1j**number, 0.01, rng)[None, :, :, None] * (number != 9)
+        frames.append(Observation(patterns, values, None, symbols, 50 + number**1.1))
+        before, (learner, estimate) = learner, learner.learn(frames[-1])
+    resumed = AutoLearner(model).resume(before.checkpoint(), frames[-10:-1])
+    assert Belief(model, before.state).window.tracking
+    assert np.array_equal(resumed.learn(frames[-1])[1].channels, estimate.channels)
+
+
+def test_a_block_stays_small_when_the_frames_shrink(rng):
+    learner, channel = AutoLearner(LinkModel(SMALL, 0.1)), normal(rng, 1, 2, 36)
+    for pilots in [70] * 12 + [2]:
+        learner = run(learner, channel, pilots)[0]
+    window = Belief(learner.model, learner.state).window
+    assert window.tracking and len(window.track(np.arange(1))) == 4
 
 
 FRAMES = st.tuples(

@@ -20,6 +20,8 @@ from rispilot.app.http.jobs import Job
 from rispilot.app.http.pool import Pool
 from rispilot.app.schemas.requests import BeamRequest
 from rispilot.app.store import records
+from rispilot.core.cost import Cost
+from rispilot.core.learners import AutoLearner
 from tests.support.cases import DATA, ROOT
 from tests.support.drills import SMALL, kill_while_writing, race, small_frame
 from tests.support.servers import (
@@ -200,6 +202,27 @@ def test_a_bad_record_harms_its_own_link_alone(tmp_path):
             client.link(name).delete()
         for name in ("retagged", "torn", "sound"):
             assert np.allclose(client.link(name).kernel(), learned)
+
+
+@pytest.mark.parametrize(("seconds", "replayed"), [(120, 6), (1, 3)])
+def test_a_link_is_rebuilt_once_and_within_the_time_limit(tmp_path, monkeypatch, seconds, replayed):
+    with Local(tmp_path) as local:
+        link = local.create_link("old", **SMALL)
+        for number in range(6):
+            link.update(**small_frame(number))
+    with closing(sqlite3.connect(tmp_path / "rispilot.sqlite3")) as store, store:
+        stale = records.dump({"tag": "auto-1", "state": {}})
+        store.execute("UPDATE checkpoints SET record = ?", (stale,))
+    learned, learn = [], AutoLearner.learn
+    monkeypatch.setattr(AutoLearner, "learn", lambda *both: learned.append(1) or learn(*both))
+    monkeypatch.setattr("rispilot.app.services.stored.links.frame_cost", lambda *_: Cost(0.15))
+    monkeypatch.setenv("RISPILOT_MAX_SECONDS", str(seconds))
+    kernels = []
+    for _ in range(2):
+        with Local(tmp_path) as local:
+            kernels.append(local.link("old").kernel())
+            assert (len(learned), local.link("old").info().frames_in_window) == (replayed, 6)
+    assert np.array_equal(*kernels)
 
 
 def links_command(*arguments, **variables):
