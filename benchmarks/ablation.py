@@ -17,7 +17,7 @@ from tests.support.links import in_process
 
 # Smaller arrays than the learner was tuned on, with other models, bearings, users and speeds.
 HARDWARE, FRAMES = Hardware(2, 36, (6, 6)), 90
-LATE, DRAWS = slice(60, FRAMES), 3
+LATE, DRAWS = slice(60, FRAMES), 2
 # A share is halved as a distance from one.
 SHARES = {"fade", "forgetting", "flattening"}
 

@@ -31,9 +31,12 @@ class Link(Named):
         """Delete the link with all that it has learned."""
         self._transport.call("DELETE /links/{link}", {"link": self.id})
 
-    def design(self, pilots: int, *, warn: bool = True) -> Design:
+    def design(
+        self, pilots: int | None = None, *, target_nmse_db: float | None = None, warn: bool = True
+    ) -> Design:
         """Design the next frame; `warn` false keeps quiet about a link that has no frames yet."""
-        reply = self._transport.call("POST /design", plain(link=self.id, pilots=pilots))
+        sent = plain(link=self.id, pilots=pilots, target_nmse_db=target_nmse_db)
+        reply = self._transport.call("POST /design", sent)
         return result(Design, reply, warn=warn)
 
     def update(

@@ -54,10 +54,11 @@ class AutoLearner(Learner):
         sent = without_zeros(frame)
         drift = self._drift(sent)
         item = evidence(sent, self.model.hardware, drift if len(drift) else None)
-        if not item.parts:
+        if item.parts:
+            state, estimate = Update(self._belief, sent, item, drift).run()
+        else:
             state = self.state.counted(self._belief.time_of(frame.time), self.model.window)
-            return type(self)(self.model, state), self.recall(frame)
-        state, estimate = Update(self._belief, sent, item, drift).run()
+            estimate = self.recall(sent)
         after = type(self)(self.model, state)
         if isinstance(frame, ChannelFrame):
             estimate = after.recall(frame)._replace(fit=estimate.fit)
@@ -114,7 +115,7 @@ class AutoLearner(Learner):
         if energy(paths):
             snapshots = state.frames[-1].evidence.parts[0].snapshots
             direct[:count] = paths[snapshots] * (len(cascaded) / count) ** 0.5
-        return Expected(state.centre * np.dstack([cascaded, direct]), count)
+        return Expected(state.jitter.rms * state.centre * np.dstack([cascaded, direct]), count)
 
     def _problem(self, cascaded: Complex, calibration: Calibration) -> Problem:
         hardware = self.model.hardware

@@ -78,12 +78,12 @@ class Probes(NamedTuple):
     """What a learner asks of a design.
 
     Attributes:
-        repeat: one pilot repeats its neighbour.
+        repeat: if not zero, one pilot repeats the one so many before it.
         random: one pilot is drawn at random.
         turn: added to the seed, to keep the pilots moving while the kernel is too flat to steer.
     """
 
-    repeat: bool = False
+    repeat: int = 0
     random: bool = False
     turn: int = 0
 

@@ -56,7 +56,8 @@ class Belief:
     def probes(self, pilots: int) -> Probes:
         """Return what is asked of the next frame's `pilots`."""
         noise = None if self.model.noise_variance else self.state.noise
-        return probes_due(self.state.seen, pilots, noise, self.model.tuning)
+        comb = self.state.frames[-1].evidence.comb if self.state.frames else 1
+        return probes_due(self.state.seen, pilots, noise, comb, self.model.tuning)
 
     def time_of(self, time: float | None) -> float:
         """Return the time of the next frame, which without one comes at the usual pace."""

@@ -16,18 +16,17 @@ def without_zeros(frame: Frame) -> Frame:
     """Return `frame` with its exact zeros marked as not sent, or itself if it has none.
 
     Noise makes a true zero impossible, unless an ADC is so coarse that every value is a small
-    multiple of one step. A snapshot that is all zero has no path, and is left alone.
+    multiple of one step.
     """
     if not isinstance(frame, Observation) or frame.values.all():
         return frame
     symbols = np.ones(frame.values.shape[:3]) if frame.symbols is None else frame.symbols
-    heard = frame.values.any(axis=3) & (symbols != 0)
-    zeros = ~heard & (symbols != 0) & heard.any(axis=2, keepdims=True)
+    zeros = ~frame.values.any(axis=3) & (symbols != 0)
     if not zeros.any():
         return frame
     parts = np.abs([frame.values.real, frame.values.imag])
-    steps = parts / parts[parts > 0].min()
-    if steps.max() < 1e6 and np.abs(steps - steps.round()).max() < 1e-3:
+    steps = parts / parts[parts > 0].min(initial=np.inf)
+    if 0 < steps.max() < 1e6 and np.abs(steps - steps.round()).max() < 1e-3:
         return frame
     return replace(frame, symbols=np.where(zeros, 0j, symbols))
 
@@ -37,15 +36,24 @@ def misfits(fit: float, samples: int) -> bool:
     return fit > 4 + 32 / samples
 
 
-def has_scrambled_phases(frame: Observation, noise: float) -> bool:
-    """Whether the moduli vary far less than `noise` would make them, so that only phases stray.
+def has_scrambled_phases(frame: Observation, unexplained: float) -> bool:
+    """Whether a direct path explains the moduli far better than the samples.
 
-    Whatever the signal, circular noise gives a modulus at least 0.21 times its own variance.
+    Its power under a combiner w is w^H D w, which is linear in D. Whatever the signal, a circular
+    term of the power `unexplained` gives the moduli a variance of at least 0.21 times that.
     """
-    moduli = np.abs(frame.snapshots)
-    if moduli.shape[1] < _FEWEST_PILOTS or not moduli.all():
+    moduli = np.abs(frame.snapshots).reshape(len(frame.snapshots), -1)
+    pilots = slice(None) if frame.indices is None else frame.indices
+    combiners = frame.patterns.combiners[pilots].reshape(moduli.shape[1], -1)
+    if not moduli.all() or not _FEWEST_PILOTS <= len(combiners) > combiners.shape[1] ** 2:
         return False
-    return bool(moduli.var(axis=1).mean() < 0.02 * noise)
+    forms = (combiners[:, :, None] * combiners.conj()[:, None, :]).reshape(len(combiners), -1)
+    forms = forms.real + forms.imag
+    weights, _, rank, _ = np.linalg.lstsq(forms, moduli.T**2)
+    spare = len(forms) - int(rank)
+    variance = power(moduli.T - np.sqrt((forms @ weights).clip(0))).sum(axis=0).mean() / spare
+    # Chance brings a variance with so few degrees of freedom this low once in a thousand frames.
+    return bool(variance < 0.21 * unexplained * 0.004 ** (2 / spare) / np.e)
 
 
 def is_transposed(frame: Observation, whitener: Complex | None) -> bool:

@@ -49,6 +49,7 @@ class Evidence:
         whole: its channels were given, and not received.
         noise_energy: what fell outside every channel's reach, and so is pure noise.
         noise_count: the number of complex dimensions that it fell in.
+        comb: with several parts, the usual step between the pilots that one of them was sent.
     """
 
     parts: list[Part]
@@ -56,6 +57,7 @@ class Evidence:
     whole: bool = False
     noise_energy: float = 0.0
     noise_count: int = 0
+    comb: int = 1
 
     @property
     def white_level(self) -> float:
@@ -111,7 +113,9 @@ def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evi
             samples = inside
         if energy(samples):
             parts.append(Part(chosen, rows, key, samples / norm, norm**-2))
-    return Evidence(parts, len(values), False, noise_energy, noise_count)
+    steps = np.diff(_reaches[frame][0].sent) if len(_reaches[frame]) > 1 else []
+    comb = int(np.quantile(steps, 0.5, method="lower")) if len(steps) else 1
+    return Evidence(parts, len(values), False, noise_energy, noise_count, comb)
 
 
 def limited(samples: Complex) -> Complex:

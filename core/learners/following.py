@@ -37,9 +37,15 @@ def follow(
         doppler, moved = state.doppler.step(block, track.gram, inverse, tuning)
         # The spectrum sums to one, so the power that it would have gained goes to the gains.
         scale = moved**0.5 if tracked else 1.0
+        values = scale * factors * np.array([gain.value for gain in gains])
+        if tracked:  # The prior's centre keeps to the middle of the gains that it serves.
+            logs = np.log(np.abs(values / [gain.centre for gain in gains]))
+            scale = float(
+                np.exp(np.mean(logs[[not gain.jumped for gain in gains]].tolist() or [0]))
+            )
         refitted = {
-            index: gain._replace(value=scale * factor * gain.value, centre=scale * gain.centre)
-            for index, gain, factor in zip(indices, gains, factors.tolist(), strict=True)
+            index: gain._replace(value=value, centre=scale * gain.centre)
+            for index, gain, value in zip(indices, gains, values.tolist(), strict=True)
         }
         state = replace(state.with_gains(refitted), doppler=doppler, centre=scale * state.centre)
         window = Belief(model, state).window

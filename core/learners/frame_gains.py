@@ -60,6 +60,11 @@ class Jitter:
         """About how much of a predicted channel's power its gain leaves unknown."""
         return min(self.amplitude + self.phase, 1.0)
 
+    @property
+    def rms(self) -> float:
+        """A log-normal gain's root mean square over its centre; a stray frame cannot inflate it."""
+        return math.exp(min(self.amplitude, 0.1))
+
     def turn(self, part: Part, latest_gain: complex) -> complex:
         """Return the phase of `part`'s gain, were the channel as before; 0 if phases are steady."""
         if self.phase < _RANDOM_PHASE or not 0 < len(self.channel) <= len(part.snapshots):

@@ -63,7 +63,7 @@ class Mixture:
         weights = weights / weights.sum()
         return cls(weights, np.full(len(weights), tuning.least_evidence), weights)
 
-    def refit(self, test: Test, tuning: Tuning) -> tuple["Mixture", Outcome]:
+    def refit(self, test: Test, least_weights: Real, tuning: Tuning) -> tuple["Mixture", Outcome]:
         """Return the mixture after `test`, and what it made of that frame.
 
         A weight near zero cannot grow by small steps, so the fit is also tried from lifted ones.
@@ -71,10 +71,12 @@ class Mixture:
         best, lifted = (_fit(test, self.weights + lift, self) for lift in (0, tuning.lift))
         if lifted.log_likelihood > best.log_likelihood + tuning.lift_nats:
             best = lifted
+        weights = np.maximum(best.weights, least_weights)
+        weights /= weights.sum()
         least, kept = tuning.least_evidence, tuning.forgetting
         evidence = kept * (self.evidence + best.evidence - least) + least
-        usual = self.usual + (1 - kept) / 2 * (best.weights - self.usual)
-        return Mixture(best.weights, evidence.clip(max=tuning.most_evidence), usual), best
+        usual = self.usual + (1 - kept) / 2 * (weights - self.usual)
+        return Mixture(weights, evidence.clip(max=tuning.most_evidence), usual), best
 
 
 def log_likelihood(test: Test, weights: Real) -> float:

@@ -12,16 +12,19 @@ from rispilot.core.learners.tuning import Tuning
 _FEWEST_FRAMES_APART = 4
 
 
-def probes_due(frames: int, pilots: int, noise: NoiseTrack | None, tuning: Tuning) -> Probes:
+def probes_due(
+    frames: int, pilots: int, noise: NoiseTrack | None, comb: int, tuning: Tuning
+) -> Probes:
     """Return the probes that follow `frames` learned from; `noise` is None if it was given.
 
     Designed pilots look only where the kernel expects energy, so every few frames one is random
     and measures what they miss. They are also nearly orthogonal, which makes noise look like
-    channel; while the noise is being learned, one sometimes repeats its neighbour.
+    channel; while the noise is being learned, one sometimes repeats another, `comb` before
+    it, so that a subcarrier sees both.
     """
     period = max(tuning.probe_pilots // pilots, _FEWEST_FRAMES_APART)
     repeat = noise is not None and frames > 0 and (noise.wanting or frames % (2 * period) == 1)
-    return Probes(repeat, not repeat and frames % period == period - 1, frames)
+    return Probes(comb if repeat else 0, not repeat and frames % period == period - 1, frames)
 
 
 def next_design(
@@ -38,13 +41,14 @@ def next_design(
     problems = problems or [learner.unknown() for learner in learners]
     if method not in ("armo-joint", "armo"):
         return design(problems, pilots, method, seed)
-    repeat, random, turn = map(max, zip(*(each.probes(pilots) for each in learners), strict=True))
-    repeat, seed = repeat and pilots > 1, seed + turn
-    random = random and pilots > 2 * repeat
+    back, random, turn = map(max, zip(*(each.probes(pilots) for each in learners), strict=True))
+    repeat, seed = 0 < back < pilots, seed + turn
+    random = random and pilots > back + repeat
     if not (repeat or random):
         return design(problems, pilots, method, seed)
     patterns = problems[0].hardware.draw(int(random), np.random.default_rng([seed, 1]))
     if aimed := pilots - repeat - random:
         made = design(problems, aimed, method, seed).patterns
-        patterns = made.select(np.arange(aimed + repeat).clip(max=aimed - 1)).followed_by(patterns)
+        again = made.select(slice(aimed - back, aimed - back + repeat))
+        patterns = made.followed_by(again).followed_by(patterns)
     return score(problems, patterns)

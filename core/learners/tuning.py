@@ -46,6 +46,8 @@ class Tuning:
     # What every weight is lifted by in a second try, and what that try must gain.
     lift: float = 0.02
     lift_nats: float = 4.0
+    # The weight that a fixed hop keeps while it fits, so that pilots go on resolving its doubts.
+    hop_weight: float = 0.3
     # After its trial a dear fit steps once in a period, which is longer below a weight.
     trial_frames: int = 32
     period: int = 2

@@ -79,7 +79,7 @@ class Update:
 
     def run(self) -> tuple[State, FrameEstimate]:
         """Return the state after the frame, and the frame's estimate."""
-        fit = self._weigh()
+        fit, surprise = self._weigh()
         kernel = self.belief.mixed(self.state.mixture.weights)
         tracked = self.past is not None
         self.state, track, fitted_jitter = follow(self.model, self.state, kernel, tracked)
@@ -88,7 +88,7 @@ class Update:
         else:
             channels, error = estimate(Belief(self.model, self.state), self.frame, track, tracked)
         cascaded = channels[:, :, : self.model.hardware.elements].reshape(len(channels), -1)
-        nmse = self._judge(track, error, energy(cascaded) / len(cascaded))
+        nmse = self._judge(track, error, energy(cascaded) / len(cascaded), surprise)
         self._note(channels, cascaded, error, fitted_jitter)
         if self.state.watch.lead >= self.tuning.change_nats:
             self.state = self.state.restarted(self.model)
@@ -97,8 +97,12 @@ class Update:
         self.state = stepped(self.model, self.state, kernel, strongest)
         return self.state, FrameEstimate(channels, decibels(nmse), fit, tuple(self.doubts))
 
-    def _weigh(self) -> float:
-        """Fit the frame's gain and the kernels' weights, watch for a change, and return `fit`."""
+    def _weigh(self) -> tuple[float, float]:
+        """Fit the frame's gain and the kernels' weights, and watch for a change.
+
+        Returns:
+            `fit`; and how much larger the prediction's errors were than even the new weights allow.
+        """
         kernels, weights, part = self.belief.kernels, self.state.mixture.weights, self.part
         noise = self.window.relative_noise(self.state.frames[-1], part)
         if self.past is None:
@@ -109,15 +113,17 @@ class Update:
         test = self._test(trial)
         fit = self._fit(test)
         self._watch(test)
-        mixture, outcome = self.state.mixture.refit(test, self.tuning)
+        least = [each.least_weights(self.model) for each in self.state.components.values()]
+        mixture, outcome = self.state.mixture.refit(test, np.concatenate(least), self.tuning)
         track = self.state.noise
         if test.assumed_noise:
             guess = track.guess * outcome.noise / test.noise
-            track = track.with_guess(guess, outcome.noise_evidence)
+            track = track.with_guess(guess, outcome.noise_evidence / min(test.errors.size / 8, 1))
         self.state = replace(self.state, mixture=mixture, noise=track)
         # Without a past, the errors' scale is the gain itself.
-        self._fit_gain(trial, mixture.weights * (1.0 if self.past is None else outcome.scale))
-        return fit
+        surprise = 1.0 if self.past is None else outcome.scale
+        self._fit_gain(trial, mixture.weights * surprise)
+        return fit, surprise
 
     def _fit_gain(self, trial: Trial, weights: Real) -> None:
         state, part = self.state, self.part
@@ -146,15 +152,19 @@ class Update:
         """Return the mean squared innovation, with any pure noise, and look into a bad one."""
         item, frame = self.item, self.frame
         root = whitener(test.trial.covariance(self.state.mixture.weights), test.noise)
-        surprise, count = energy(root @ test.errors), test.errors.size + item.noise_count
-        fit = (surprise + (item.noise_count and item.noise_energy / self.window.noise)) / count
-        plain = root if self.past is None and len(item.parts) == 1 else None
-        if isinstance(frame, Observation) and diagnosis.is_transposed(frame, plain):
-            self.doubts.append("transposed")
-        elif isinstance(frame, Observation) and diagnosis.has_scrambled_phases(frame, self.noise):
-            self.doubts.append("phases")
-        elif diagnosis.misfits(fit, len(test.errors) + item.noise_count):
-            self.doubts.append("misfit")
+        surprise, count = energy(root @ test.errors), test.errors.size
+        pure = item.noise_count and item.noise_energy / self.window.noise
+        fit = (surprise + pure) / (count + item.noise_count)
+        if isinstance(frame, Observation):
+            # With a direct path, all of the samples that it does not explain may be scrambled.
+            loose = item.white_level / self.part.noise_gain * self.model.hardware.direct_path
+            plain = root if self.past is None and len(item.parts) == 1 else None
+            if diagnosis.is_transposed(frame, plain):
+                self.doubts.append("transposed")
+            elif diagnosis.has_scrambled_phases(frame, max(self.noise, loose)):
+                self.doubts.append("phases")
+            elif diagnosis.misfits(fit, len(test.errors) + item.noise_count):
+                self.doubts.append("misfit")
         return fit
 
     def _watch(self, test: Test) -> None:
@@ -172,7 +182,7 @@ class Update:
         advantage = (fresh - usual) / test.errors.shape[1]
         self.state = replace(state, watch=state.watch.after(advantage, self.tuning.change_nats))
 
-    def _judge(self, track: Track, error: float, estimated: float) -> float:
+    def _judge(self, track: Track, error: float, estimated: float, surprise: float) -> float:
         """Return the NMSE to claim, given the model's `error` and the `estimated` channel power."""
         accuracy, size = self.state.accuracy, len(track.kernel)
         probed = (
@@ -183,17 +193,22 @@ class Update:
             gain = abs(self.state.frames[-1].gain.value) ** 2
             residuals = track.left_out(self.model.hardware.rf_chains)
             accuracy = accuracy.measured(residuals, error / gain / size)
-        nmse = accuracy.factor * error / (estimated + error)
+        # What surprised the pilots has also changed, if less, where they did not look.
+        claimed = accuracy.factor * max(surprise / 2, 1.0) ** 0.5 * error
+        nmse = claimed / (estimated + claimed)
         accuracy = accuracy.observed(
             [part.rows for part in self.item.parts], nmse, self.model.window
         )
         self.state = replace(self.state, accuracy=accuracy)
-        if accuracy.stale >= _SETTLING // 2 and accuracy.floor > 2 * nmse:
+        # No patterns can see between elements that share a control line.
+        avoidable = self.model.hardware.groups is None
+        if avoidable and accuracy.stale >= _SETTLING // 2 and accuracy.floor > 2 * nmse:
             self.doubts.append("unobserved")
         guessing = not (self.item.whole or self.model.noise_variance)
         if guessing and self.state.noise.confounded and self.state.seen >= _SETTLING // 2:
             self.doubts.append("noise")
-        return max(nmse, accuracy.floor)
+        garbled = bool({"phases", "transposed"} & set(self.doubts))
+        return max(nmse, accuracy.floor, float(garbled))
 
     def _note(
         self, channels: Complex, cascaded: Complex, error: float, fitted: Real | None

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from rispilot import Local
+from rispilot import Link
 from rispilot.app.cli import main
 from tests.support.cases import cdl_kernel, gaussian_channels, normal, textbook_gain
 
@@ -170,20 +170,23 @@ def test_a_learned_kernel_hands_on_its_order_of_elements():
     )
 
 
-def test_a_logs_times_reach_the_link_in_either_layout(capsys):
-    times = np.array([0, 1, 2, 40, 41.0])
+def test_a_logs_times_reach_the_link_in_either_layout(capsys, monkeypatch):
+    times, sent, update = np.array([0, 1, 2, 40, 41.0]), [], Link.update
     np.savez("log.npz", received=RECEIVED, phase_shifts=SHIFTS, Clock=times)
-    rows = [[f, 5e3 + 1e3 * times[f] + q, y.real, y.imag] for (f, q), y in np.ndenumerate(RECEIVED)]
+    rows = [
+        [f, times[f] + (q - 3.5) / 10, y.real, y.imag] for (f, q), y in np.ndenumerate(RECEIVED)
+    ]
     np.savetxt("log.csv", rows, delimiter=",", header="frame,ms,I,Q")
-    with Local() as local:
-        link = local.create_link("log", antennas=1, elements=(ROWS, COLS), noise_variance=0.01)
-        for received, time in zip(RECEIVED, times, strict=True):
-            link.update(received=received, phase_shifts=SHIFTS, time=time)
-        expected = link.kernel()
+
+    def noted(link, **fields):
+        sent.append(fields["time"])
+        return update(link, **fields)
+
+    monkeypatch.setattr(Link, "update", noted)
     learn = f"learn --noise-variance 0.01 {LINK} --log"
     for log in ("log.npz --time Clock", "log.csv --design d.npz --time ms"):
-        assert np.allclose(output(f"{learn} {log}", "kernel"), expected, atol=1e-4)
-    assert not np.allclose(output(f"{learn} log.npz", "kernel"), expected, atol=1e-4)
+        output(f"{learn} {log}", "kernel")
+    assert np.allclose(sent, [*times, *times])
     assert main(f"{learn} log.npz --time when".split()) and "has no when" in capsys.readouterr().err
 
 

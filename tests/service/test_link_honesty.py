@@ -5,7 +5,15 @@ import pytest
 
 from rispilot import Local, RispilotWarning
 from rispilot.core.hardware import Hardware
-from tests.support.cases import cdl_kernel, gaussian_channels, nmse_db, normal, radio, site_path
+from tests.support.cases import (
+    cdl_kernel,
+    gaussian_channels,
+    nmse_db,
+    normal,
+    radio,
+    radio_gains,
+    site_path,
+)
 from tests.support.links import through_client
 
 pytestmark = pytest.mark.filterwarnings("ignore::rispilot.RispilotWarning")
@@ -63,10 +71,12 @@ def test_patterns_that_cover_the_channel_in_turn_are_trusted(new_link, rng):
     assert not score.warned
 
 
-@pytest.mark.parametrize("noise_variance", [0.01, None])
-def test_a_new_phase_on_each_pilot_is_named(new_link, rng, noise_variance):
-    link = new_link(antennas=1, elements=(4, 4), direct_path=True, noise_variance=noise_variance)
-    channels = np.tile(np.append(0.3 * normal(rng, 16), 30), (6, 1, 1))
+@pytest.mark.parametrize(("noise_variance", "antennas"), [(0.01, 1), (None, 1), (None, 2)])
+def test_a_new_phase_on_each_pilot_is_named(new_link, rng, noise_variance, antennas):
+    link = new_link(
+        antennas=antennas, elements=(4, 4), direct_path=True, noise_variance=noise_variance
+    )
+    channels = np.tile(normal(rng, antennas, 17) * np.append([0.3] * 16, 60), (6, 1, 1))
 
     def scrambled(_, received):
         return {"received": received * np.exp(2j * np.pi * rng.random(32))}
@@ -82,7 +92,7 @@ def test_phases_that_begin_to_jump_are_noticed(new_link, rng):
     channels = site_path("b", 2, 0.02 * np.arange(70), 2, (5, 5))
     score = through_client(new_link(noise_variance=0.1), channels, 12, 0.1, rng, spoil=scrambled)
     assert told(score, "new phase on each pilot", slice(40, 42)) == 1
-    assert score.hope_db(slice(45, None)) < 6
+    assert score.claimed[45:].mean() > 0.2
 
 
 def test_zeros_for_dropped_packets_are_left_out_and_named(new_link, rng):
@@ -147,7 +157,7 @@ def test_a_design_for_a_target_has_room_for_a_repeat(rng):
         design = link.design(8, warn=False)
         for channel in gaussian_channels(rng, KERNEL, 2, 25):
             update = link.update(design, radio(design, channel, 0.01, rng))
-            design = local.design(link=link, target_nmse_db=-3)
+            design = link.design(target_nmse_db=-3)
             repeats += len(np.unique(design.phase_shifts, axis=0)) < design.pilots
     assert repeats >= 3 and 0.002 < update.noise_variance < 0.05
 
@@ -183,3 +193,44 @@ def test_muted_samples_leave_the_rest_to_be_learned(new_link, rng, muted, moving
     heard = symbols.any(axis=1)
     assert nmse_db(score.estimates[20:, heard], channels[20:, heard]) < -17
     assert score.hope_db(slice(20, None)) < 3 and score.warned < 0.1
+
+
+def test_a_comb_still_gets_its_repeats(new_link, rng):
+    symbols = MUTED["a comb"](*np.indices((4, 16))).astype(complex)
+
+    def sent(_, received):
+        return {"received": received * symbols + 0.3 * normal(rng, 4, 16), "pilot_symbols": symbols}
+
+    channels = normal(rng, 20, 4, 2, 25)
+    score = through_client(new_link(), channels, 16, 0, rng, spoil=sent)
+    assert 0.03 < score.updates[-1].noise_variance < 0.25 and not score.warned
+
+
+@pytest.mark.parametrize("lost", [np.s_[1], np.s_[:]], ids=["a subcarrier", "the frame"])
+def test_silence_is_named_and_counts_as_error(new_link, rng, lost):
+    def silenced(number, received):
+        received[lost] *= number < 20
+        return {"received": received}
+
+    channels = gaussian_channels(rng, KERNEL, 2, 21 * 3).reshape(21, 3, 2, 25)
+    score = through_client(new_link(noise_variance=0.1), channels, 12, 0.1, rng, spoil=silenced)
+    assert told(score, "exact zeros", slice(20, None)) == 1
+    assert score.claimed[-1] > 10 * np.median(score.claimed[10:])
+
+
+def test_a_user_who_starts_to_move_is_not_claimed_as_still(new_link, rng):
+    distances = 0.05 * (np.arange(70) - 50).clip(0)
+    channels = site_path("b", 9, distances, 2, (5, 5)) * radio_gains(rng, 70)
+    score = through_client(new_link(noise_variance=0.01), channels, 8, 0.01, rng)
+    assert -6 < score.hope_db(slice(40, None)) < 3
+
+
+def test_the_beams_claim_holds_when_each_frame_has_a_gain(new_link, rng):
+    still, gains = normal(rng, 4, 2, 25), radio_gains(rng, 120)
+    link = new_link(noise_variance=0.01)
+    through_client(link, still * gains[..., None], 8, 0.01, rng)
+    beam = link.beamform()
+    delivered = np.mean(np.abs(still @ beam.phase_shifts @ beam.combiner.conj()) ** 2)
+    assert beam.gain_db == pytest.approx(
+        10 * np.log10(delivered * np.mean(np.abs(gains) ** 2)), abs=1
+    )

@@ -43,8 +43,8 @@ _DOUBTS: dict[Doubt, str] = {
         "those that were applied."
     ),
     "noise": (
-        "These patterns cannot tell noise from channel, so noise_variance is a guess. Repeat a "
-        "pilot now and then, or give the link its noise variance."
+        "These patterns cannot tell noise from channel, so noise_variance is a guess. Give the "
+        "link its noise variance, or now and then send a subcarrier one pilot twice in a frame."
     ),
     "unobserved": (
         "The same patterns come again and again, and leave part of the channel unobserved. "
@@ -55,9 +55,12 @@ _DOUBTS: dict[Doubt, str] = {
 
 def about_frame(estimate: FrameEstimate, model: LinkModel) -> list[str]:
     """Say what a link doubts about a frame."""
-    causes = ["a sudden change of the channel", _NEW_PHASES]
-    if model.noise_variance is not None:
-        causes.append("a noise variance that is too low")
+    noise = (
+        "a rise in the noise"
+        if model.noise_variance is None
+        else "a noise variance that is too low"
+    )
+    causes = ["a sudden change of the channel", _NEW_PHASES, noise]
     if not model.hardware.direct_path:
         causes.append("a direct path, which needs direct_path")
     causes += ["a transposed frame", "patterns other than those that were applied"]

@@ -80,6 +80,6 @@ def _make(job: DesignJob) -> Design:
     make = partial(search, method=job.method, seed=job.seed)
     if not isinstance(goal, Target):
         return make(goal)
-    # One pilot would leave no room for the repeat that shows the noise.
-    least = 2 if any(learner.probes(2).repeat for learner in learners) else 1
+    # Fewer pilots would leave no room for the repeat that shows the noise.
+    least = 1 + max((learner.probes(2).repeat for learner in learners), default=0)
     return designs.fewest_pilots(problems, goal.nmse_db, goal.most_pilots, make, least)

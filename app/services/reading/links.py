@@ -98,8 +98,10 @@ def read_update(request: UpdateRequest, stored: Catalogue) -> UpdateJob:
         )
     else:
         refuse_beside(request, ["next_time"], "it is the time of next_pilots, which is not given")
-    if request.next_time is not None and request.time is None:
-        raise InputError("next_time needs this frame's time, on the same clock.", "time")
+    if request.next_time is not None and (
+        request.time is None or request.next_time <= request.time
+    ):
+        raise InputError("next_time needs this frame's time, and must come after it.", "next_time")
     frame_id = None if request.frame is None else str(request.frame)
     return UpdateJob(link, frame, frame_id, pilots, request.next_time)
 

@@ -72,6 +72,10 @@ class Component(ABC):
     def kernels(self, model: LinkModel) -> list[Complex]:
         """Return its kernels K, (D, D), in single precision and at a mean diagonal of one."""
 
+    def least_weights(self, model: LinkModel) -> list[float]:
+        """Return the weight that each kernel keeps, however the predictions go."""
+        return [0.0] * len(self.ROLES)
+
     def step(self, lesson: Lesson) -> Self:
         """Return it after one more step toward the window's frames."""
         return self

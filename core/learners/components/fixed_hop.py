@@ -60,6 +60,11 @@ class FixedHop(Component):
         users = (grid.covariance(each, np.complex64) for each in self.user.each(model.tuning))
         return [(blocks * user[:, None, :]).reshape(self.moment.shape) for user in users]
 
+    def least_weights(self, model: LinkModel) -> list[float]:
+        """Several chains resolve its doubts unaided, and even a hop that moves can fit them."""
+        fits = self.misfit < _FAILED_MISFIT / 5 and model.hardware.rf_chains == 1
+        return [0.0, 0.0, model.tuning.hop_weight * fits]
+
     def step(self, lesson: Lesson) -> Self:
         idle = lesson.idle and self.misfit > _FAILED_MISFIT
         due, moved = lesson.due(idle), self
