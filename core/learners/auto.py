@@ -99,7 +99,7 @@ class AutoLearner(Learner):
             return replace(self.statistics, calibration=Calibration(factor))
         error, mean = forecast.covariance(), forecast.mean_moment()
         # The next gain is unknown too, so some pilot must look along the mean.
-        kernel = definite(error + self.state.jitter.total * mean)
+        kernel = error + self.state.jitter.total * mean
         share = kernel.trace().real / (error.trace().real + mean.trace().real)
         return self._problem(abs(self.state.centre) ** 2 * kernel, Calibration(factor * share))
 
@@ -119,7 +119,7 @@ class AutoLearner(Learner):
 
     def _problem(self, cascaded: Complex, calibration: Calibration) -> Problem:
         hardware = self.model.hardware
-        kernel = self.state.direct.beside(cascaded, hardware)
+        kernel = self.state.direct.beside(definite(cascaded), hardware)
         return Problem(kernel, hardware, self._belief.noise, True, calibration)
 
     def _drift(self, frame: Frame) -> Real:

@@ -84,8 +84,8 @@ def whitener(covariance: Complex, noise: Real | float = 0.0) -> Complex:
 
 
 def definite(covariance: Complex) -> Complex:
-    """Return `covariance`, loaded if rounding has left it short of positive definite."""
-    return _loaded(np.linalg.cholesky, covariance, 0.0)[1]
+    """Return `covariance`, mended where rounding has left it not Hermitian or not definite."""
+    return _loaded(np.linalg.cholesky, hermitian(covariance), 0.0)[1]
 
 
 def _loaded(

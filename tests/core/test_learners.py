@@ -29,6 +29,7 @@ from tests.support.cases import (
     site,
 )
 from tests.support.fuzz import hardware_of_any_kind
+from tests.support.links import in_process
 
 SMALL, KERNEL = Hardware(2, 36, (6, 6)), cdl_kernel(2, (6, 6))
 
@@ -175,6 +176,14 @@ def test_a_tracking_learner_resumes_exactly(rng):
     resumed = AutoLearner(model).resume(before.checkpoint(), frames[-10:-1])
     assert Belief(model, before.state).window.tracking
     assert np.array_equal(resumed.learn(frames[-1])[1].channels, estimate.channels)
+
+
+def test_a_hybrid_link_designs_far_above_the_noise(rng):
+    learner = AutoLearner(LinkModel(Hardware(3, 7, rf_chains=2), 1e-12))
+    channels = normal(rng, 3, 7) + normal(rng, 3, 7) * np.exp(0.1j * np.arange(25))[:, None, None]
+    score = in_process(learner, channels, 20, 1e-12, rng)
+    matrix = score.learner.unknown().kernel.dense()
+    assert np.array_equal(matrix, matrix.conj().T) and score.nmse_db(slice(5, None)) < -60
 
 
 def test_a_block_stays_small_when_the_frames_shrink(rng):

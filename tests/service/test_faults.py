@@ -286,6 +286,19 @@ def test_a_store_and_a_backup_of_format_2_open(tmp_path):
             assert link.update(link.design(4), np.full((4, chains), 1j)).frames == 4
 
 
+def test_a_store_and_a_backup_of_format_3_keep_their_times(tmp_path):
+    stored, restored = tmp_path / "stored", tmp_path / "restored"
+    stored.mkdir()
+    shutil.copy(DATA / "format3.sqlite3", stored / "rispilot.sqlite3")
+    assert not links_command("import", DATA / "format3.links", RISPILOT_DATA_DIR=restored).returncode
+    for folder in (stored, restored):
+        with Local(folder) as local:
+            # The channel [1, exp(20j (t - 100))] was seen at twelve uneven times up to 100.14.
+            beam = local.link("timed").beamform(time=100.17)
+            turn = beam.phase_shifts[0] / beam.phase_shifts[1]
+            assert turn == pytest.approx(np.exp(3.4j), abs=0.2)
+
+
 def start_slow_design(pool, client, server):
     future = pool.submit(client.design, {"scenario": {}}, **SLOW)
     wait_until(lambda: "rispilot_requests_in_flight 2" in httpx.get(f"{server.url}/metrics").text)
