@@ -98,6 +98,7 @@ class _OpenStream(Connection):
     def __init__(self, stream: Stream) -> None:
         self._stream: Stream | None = stream
         self.pilots, self.chains = stream.pilots, stream.chains
+        self.subcarriers = stream.subcarriers
 
     def ask(self, fields: Fields) -> dict[str, Any]:
         reply = self._use(

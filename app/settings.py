@@ -28,6 +28,7 @@ class Limits:
     antennas: int = 256
     elements: int = 4096
     pilots: int = 4096
+    subcarriers: int = 8192
     frames: int = 100_000
     window: int = 2000
     links: int = 10_000

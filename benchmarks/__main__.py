@@ -13,6 +13,7 @@ SECTIONS = (
     "interfaces",
     "learning",
     "tracking",
+    "wideband",
     "ablation",
     "scaling",
     "load",

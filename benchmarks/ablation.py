@@ -1,7 +1,7 @@
 """What each of the learner's components, rules and tuned constants earns, in process."""
 
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import fields
+from dataclasses import fields, replace
 from multiprocessing import get_context
 
 import numpy as np
@@ -12,7 +12,16 @@ from rispilot.core.hardware import Hardware
 from rispilot.core.learners import AutoLearner, LinkModel
 from rispilot.core.learners.components import blank_components
 from rispilot.core.learners.tuning import RULES, Tuning
-from tests.support.cases import covariance, gaussian_channels, normal, radio_gains, site_path
+from tests.support.cases import (
+    band,
+    covariance,
+    gaussian_channels,
+    normal,
+    plain_scenario,
+    radio_gains,
+    site_path,
+    site_users,
+)
 from tests.support.links import in_process
 
 # Smaller arrays than the learner was tuned on, with other models, bearings, users and speeds.
@@ -20,6 +29,8 @@ HARDWARE, FRAMES = Hardware(2, 36, (6, 6)), 90
 LATE, DRAWS = slice(60, FRAMES), 2
 # A share is halved as a distance from one.
 SHARES = {"fade", "forgetting", "flattening"}
+BAND = replace(HARDWARE, frequencies=band(16))
+OF_A_BAND = ["delay_spectra", "delay_step_rows", "joint_rows", "tested_rows"]
 
 
 def cases(rng):
@@ -51,23 +62,30 @@ def cases(rng):
     }
 
 
+def band_cases(rng):
+    """Return the same over a band."""
+    scenario = plain_scenario(2, (6, 6), "CDL-C", 0.3, rng.uniform(-40, 40), BAND.frequencies)
+    users = site_users("b", rng.permutation(160)[:FRAMES], 2, (6, 6), BAND.frequencies)
+    return {"independent": (scenario.channels(FRAMES, rng), 10), "new users": (users, 8)}
+
+
 def scores(job):
     """Return each case's NMSE, and how hopeful the link was at worst."""
-    tuning, seed, draw = job
+    hardware, drawn, tuning, seed, draw = job
     found = []
-    for channels, pilots in cases(np.random.default_rng([seed, draw])).values():
-        learner = AutoLearner(LinkModel(HARDWARE, NOISE, tuning=tuning))
+    for channels, pilots in drawn(np.random.default_rng([seed, draw])).values():
+        learner = AutoLearner(LinkModel(hardware, NOISE, tuning=tuning))
         score = in_process(learner, channels, pilots, NOISE, np.random.default_rng(draw))
         found.append((score.nmse_db(LATE), score.hope_range_db()[1]))
     return found
 
 
-def variants():
+def variants(parts, constants):
     """Yield each name with its tuning: without a component or rule, or with a constant moved."""
-    for name in (*blank_components(LinkModel(HARDWARE)), *RULES):
+    for name in parts:
         yield f"without {name}", Tuning(without=frozenset({name}))
     for field in fields(Tuning):
-        for factor in (0.5, 2) if field.name != "without" else ():
+        for factor in (0.5, 2) if field.name in constants else ():
             value = (
                 field.default * factor**3
                 if field.name.endswith("floor")
@@ -78,11 +96,22 @@ def variants():
             yield f"{field.name} {value:.3g}", Tuning(**{field.name: value})
 
 
-def ablation(bench):
-    names, tunings = zip(("as released", Tuning()), *variants(), strict=True)
-    title = f"Ablation, 2 x 6 x 6, frames 61 to 90, {DRAWS} draws: NMSE in dB, then dB lost"
-    bench.table(title, "Variant", *cases(bench.rng()), "Worst", "Most hopeful")
-    jobs = [(tuning, bench.seed, draw) for tuning in tunings for draw in range(DRAWS)]
+def one_subcarrier(bench):
+    parts = *blank_components(LinkModel(HARDWARE)), *RULES
+    constants = {field.name for field in fields(Tuning)} - {"without", *OF_A_BAND}
+    _table(bench, HARDWARE, cases, variants(parts, constants))
+
+
+def over_a_band(bench):
+    _table(bench, BAND, band_cases, variants(["delayed waves", "fixed hop"], OF_A_BAND))
+
+
+def _table(bench, hardware, drawn, changed):
+    names, tunings = zip(("as released", Tuning()), *changed, strict=True)
+    title = f"Ablation, {hardware.subcarriers} x 2 x 6 x 6, frames 61 to 90, {DRAWS} draws"
+    columns = "Variant", *drawn(bench.rng()), "Worst", "Most hopeful"
+    bench.table(f"{title}: NMSE in dB, then dB lost", *columns)
+    jobs = [(hardware, drawn, each, bench.seed, draw) for each in tunings for draw in range(DRAWS)]
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         results, released = pool.map(scores, jobs), None
         for name in names:
@@ -93,4 +122,4 @@ def ablation(bench):
             bench.row(name, *shown, worst, f"{hopes.max():+.1f}")
 
 
-PARTS = (ablation,)
+PARTS = one_subcarrier, over_a_band

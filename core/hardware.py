@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Integers, phase, power
+from rispilot.core.arrays import Complex, Integers, Real, phase, power
 from rispilot.core.patterns import Patterns
 
 
@@ -40,6 +40,7 @@ class Hardware:
         direct_path: the channel has a last column that the surface does not control.
         phase_drift: the carrier's phase may drift across a frame.
         rf_chains: R, the outputs of each pilot; with R = M above 1 the receiver is digital.
+        frequencies: (S,), the subcarriers' offsets from the carrier in hertz, if they are known.
     """
 
     antennas: int
@@ -51,6 +52,7 @@ class Hardware:
     direct_path: bool = False
     phase_drift: bool = False
     rf_chains: int = 1
+    frequencies: Real | None = None
 
     @property
     def digital(self) -> bool:
@@ -76,6 +78,16 @@ class Hardware:
     def size(self) -> int:
         """D, the channel's entries."""
         return self.antennas * self.columns
+
+    @property
+    def subcarriers(self) -> int:
+        """S, the channels in one frame."""
+        return 1 if self.frequencies is None else len(self.frequencies)
+
+    @property
+    def narrowband(self) -> "Hardware":
+        """The same hardware on one subcarrier."""
+        return replace(self, frequencies=None)
 
     @property
     def grid(self) -> tuple[int, int, int]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -40,10 +39,13 @@ class Observation:
         values: Complex,
         indices: Integers | None = None,
         symbols: Complex | None = None,
+        subcarriers: int = 1,
     ) -> "Observation":
-        """Return frames of one subcarrier each: `values` (F, q, R) and `symbols` (F or 1, q)."""
-        values = values.reshape(len(values), 1, -1, patterns.chains)
-        return cls(patterns, values, indices, None if symbols is None else symbols[:, None])
+        """Return frames of these `values`, (F S, q, R), and `symbols`, (F S or 1, q)."""
+        values = values.reshape(len(values) // subcarriers, subcarriers, -1, patterns.chains)
+        if symbols is not None:
+            symbols = symbols.reshape(-1, min(len(symbols), subcarriers), symbols.shape[1])
+        return cls(patterns, values, indices, symbols)
 
     def as_one_frame(self) -> "Observation":
         """Return the snapshots as the subcarriers of one frame."""
@@ -76,26 +78,33 @@ class Observation:
             return self.snapshots
         return np.asarray(self.snapshots * np.sign(self.snapshot_symbols).conj()[:, :, None])
 
-    def amplitude_kinds(self) -> int:
-        """Return how many different sets of moduli the snapshots' symbols have."""
-        return 1 if self.symbols is None else int(self._kinds.max()) + 1
+    def amplitude_kinds(self, together: int = 1) -> int:
+        """Return how many different sets of moduli the snapshots have, taken so many `together`."""
+        return 1 if self.symbols is None else int(self._kinds(together).max()) + 1
 
-    def by_amplitudes(self) -> Iterator[tuple[Integers | slice, Real | None]]:
-        """Yield the snapshots that share the symbols' moduli, and those unless all are one."""
+    def by_amplitudes(self, together: int = 1) -> Iterator[tuple[Integers | slice, Real | None]]:
+        """Yield the snapshots that share the symbols' moduli, and those unless all are one.
+
+        Taken `together`, as a frame's subcarriers, they may have moduli of their own: (S, q).
+        """
         if self.symbols is None:
             yield slice(None), None
-        elif self.amplitude_kinds() == 1:
-            moduli = np.abs(self.snapshot_symbols[0])
-            yield slice(None), None if np.abs(moduli - 1).max() < 1e-12 else moduli
-        else:
-            for kind in range(self.amplitude_kinds()):
-                chosen = np.flatnonzero(self._kinds == kind)
-                yield chosen, np.abs(self.snapshot_symbols[chosen[0]])
+            return
+        kinds = self._kinds(together)
+        for kind in range(kinds.max() + 1):
+            chosen = np.flatnonzero(kinds.repeat(together) == kind)
+            moduli = np.abs(self.snapshot_symbols[chosen[:together] % len(self.snapshot_symbols)])
+            moduli = moduli if np.ptp(_rounded(moduli), axis=0).any() else moduli[0]
+            plain = np.abs(moduli - 1).max() < 1e-12
+            yield chosen if kinds.any() else slice(None), None if plain else moduli
 
-    @cached_property
-    def _kinds(self) -> Integers:
-        moduli = np.abs(self.snapshot_symbols)
-        rounded = (moduli / (moduli.max() or 1.0)).round(_SAME_MODULUS_DIGITS)
+    def _kinds(self, together: int) -> Integers:
+        rounded = _rounded(np.abs(self.snapshot_symbols))
+        rounded = rounded.reshape(max(len(rounded) // together, 1), -1)
         if (rounded == rounded[0]).all():
             return np.zeros(len(rounded), np.int64)
         return np.unique(rounded, axis=0, return_inverse=True)[1].ravel()
+
+
+def _rounded(moduli: Real) -> Real:
+    return np.asarray((moduli / (moduli.max() or 1.0)).round(_SAME_MODULUS_DIGITS))

@@ -33,7 +33,10 @@ SCHEMES = (*_KNOWN_KERNEL, *LEARNERS, "bound")
 
 
 class User(NamedTuple):
-    """One user's channels. Learners see only `training`, and all schemes are scored on `trials`."""
+    """One user's channels. Learners see only `training`, and all are scored on `trials`.
+
+    Both are (F, S, M, columns).
+    """
 
     kernel: Kernel
     training: Complex
@@ -96,9 +99,9 @@ def evaluate(experiment: Experiment, scheme: str, pilots: int, snr_db: float) ->
             if name == "mmse"
             else estimator.classical(received, name)
         )
-        each.append(_error_ratios(estimates, user.trials, elements))
+        each.append(_error_ratios(estimates.reshape(user.trials.shape), user.trials, elements))
         totals.append(
-            np.average(each[-1], weights=power(user.trials[..., :elements]).sum(axis=(1, 2)))
+            np.average(each[-1], weights=power(user.trials[..., :elements]).sum(axis=(1, 2, 3)))
         )
     ratios = np.concatenate(each)
     mean, margin = float(ratios.mean()), 1.96 * float(ratios.std()) / max(len(ratios) - 1, 1) ** 0.5
@@ -109,7 +112,7 @@ def evaluate(experiment: Experiment, scheme: str, pilots: int, snr_db: float) ->
 def train(
     experiment: Experiment, scheme: str, pilots: int, snr_db: float, channels: Complex
 ) -> tuple[list[Learner], Real]:
-    """Run links from nothing over `channels`, (F, users, M, columns).
+    """Run links from nothing over `channels`, (F, users, S, M, columns).
 
     Returns:
         Their learners, and each frame's mean error ratio.
@@ -126,18 +129,17 @@ def train(
             learners[user], estimate = learners[user].learn(
                 receive(patterns, frame[user, None], noise, rng)
             )
-            estimated[user] = estimate.channels[0]
+            estimated[user] = estimate.channels
     return learners, _error_ratios(estimates, channels, hardware.elements).mean(axis=1)
 
 
 def receive(
     patterns: Patterns, channels: Complex, noise_variance: float, rng: np.random.Generator
 ) -> Observation:
-    """Return the pilots of `channels`, (F, M, columns), with noise that enters at the antennas."""
-    noise = noise_variance**0.5 * complex_normal(
-        rng, len(channels), len(patterns), channels.shape[1], 1
-    )
-    return Observation.of_frames(
+    """Return the pilots of `channels`, (F, S, M, columns), with noise at the antennas."""
+    shape = *channels.shape[:2], len(patterns), channels.shape[2], 1
+    noise = noise_variance**0.5 * complex_normal(rng, *shape)
+    return Observation(
         patterns, patterns.observe(channels) + (patterns.combiners.conj() @ noise)[..., 0]
     )
 
@@ -157,6 +159,6 @@ def pilots_needed(points: list[Point], target_db: float) -> float | None:
 
 def _error_ratios(estimates: Complex, channels: Complex, elements: int) -> Real:
     errors, powers = (
-        power(a[..., :elements]).sum(axis=(-2, -1)) for a in (estimates - channels, channels)
+        power(a[..., :elements]).sum(axis=(-3, -2, -1)) for a in (estimates - channels, channels)
     )
     return np.asarray(errors / powers)

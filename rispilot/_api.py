@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from rispilot._arguments import DesignFields, EstimateFields, Hardware, Kernel, Prior
 from rispilot._fields import id_of, plain, with_frame_axis
 from rispilot._link import Link
-from rispilot._results import Beam, Complex, Design, Estimate, LinkInfo, dense_kernel, result
+from rispilot._results import Beam, Complex, Design, Estimate, LinkInfo, kernel_of, result
 from rispilot._stream import Stream
 from rispilot._transport import Transport
 
@@ -42,7 +42,7 @@ class Api:
         received: ArrayLike | None = None,
         **fields: Unpack[EstimateFields],
     ) -> Estimate:
-        """Estimate the channel from `received`, ([F,] Q [, R]), by a design or by patterns."""
+        """Estimate the channel from `received`, ([F,] [S,] Q [, R]), by a design or by patterns."""
         sent = plain(**{"design_id": id_of(design), "received": received, **fields})
         return result(
             Estimate, with_frame_axis(self._transport.call("POST /estimate", sent), sent, design)
@@ -94,10 +94,10 @@ class Api:
 
     def scenario_kernel(
         self, *, scenario: Mapping[str, Any] | None = None, **hardware: Unpack[Hardware]
-    ) -> Complex:
-        """Return the channel model's kernel, (MN, MN)."""
+    ) -> Any:
+        """Return the channel model's kernel: (MN, MN), or with `frequencies` a mapping."""
         sent = plain(scenario=scenario, **hardware)
-        return dense_kernel(self._transport.call("POST /scenario/kernel", sent))
+        return kernel_of(self._transport.call("POST /scenario/kernel", sent))
 
     def scenario_channels(
         self,
@@ -108,7 +108,7 @@ class Api:
         scenario: Mapping[str, Any] | None = None,
         **hardware: Unpack[Hardware],
     ) -> Complex:
-        """Draw (F, M, N) channels: independent, or `travel` wavelengths apart on one walk."""
+        """Draw (F, [S,] M, N) channels: independent, or `travel` wavelengths apart on one walk."""
         sent = plain(scenario=scenario, frames=frames, seed=seed, travel=travel, **hardware)
         channels: Complex = self._transport.call("POST /scenario/channels", sent)["channels"]
         return channels

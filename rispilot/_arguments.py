@@ -20,6 +20,7 @@ class Hardware(TypedDict, total=False):
     antennas: int
     elements: int | tuple[int, int] | list[int]
     rf_chains: int
+    frequencies: ArrayLike
     phase_bits: int
     ris_states: ArrayLike
     combiner_bits: int

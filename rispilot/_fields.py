@@ -11,7 +11,7 @@ from rispilot._errors import InputError
 from rispilot._results import Design
 from rispilot.codec import CodecError, all_finite, unpack_array
 
-_FOR_EACH_USER = "kernels", "direct_kernels", "links"
+_LISTED = "kernels", "direct_kernels", "links", "taps"
 _PLAIN_LISTS = "elements", "noise_variance", "snr_db"
 
 
@@ -87,7 +87,7 @@ def _with_missing_pilots(fields: Mapping[str, object]) -> Mapping[str, object]:
 def _plain(name: str, value: object) -> object:
     if isinstance(value, str | int):
         return value
-    if name in _FOR_EACH_USER and isinstance(value, list | tuple | np.ndarray):
+    if name in _LISTED and isinstance(value, list | tuple | np.ndarray):
         return [_plain(name.removesuffix("s"), item) for item in value]
     if isinstance(value, Named):
         return value.id
@@ -108,6 +108,12 @@ def with_frame_axis(
     shape = np.shape(sent["received" if "received" in sent else "channel"])
     chains = design.rf_chains if isinstance(design, Design) else sent.get("rf_chains", 1)
     axes = 3 if "received" not in sent or max((chains, *shape[2:])) > 1 else 2
-    if reply["channel"].ndim == 2 and len(shape) == axes and shape[0] == 1:
+    narrow = reply["channel"].ndim == 2 and len(shape) == axes
+    wide = (
+        reply["channel"].ndim == 3
+        and len(shape) >= 3 + ("received" not in sent)
+        and shape[1] == len(reply["channel"])
+    )
+    if (narrow or wide) and shape[0] == 1:
         reply["channel"] = reply["channel"][None]
     return reply

@@ -106,6 +106,7 @@ class _Socket(Connection):
                 raise UnreachableError(f"The stream could not be opened ({error}).") from error
             shape = self.ask({"design_id": design_id, "encoding": "base64"})
             self.pilots, self.chains = shape["pilots"], shape.get("rf_chains", 1)
+            self.subcarriers = shape.get("subcarriers")
             self._opened = opened.pop_all()
 
     def ask(self, fields: Fields) -> dict[str, Any]:
@@ -159,6 +160,8 @@ def _encoded(value: object) -> object:
 
 
 def _decoded(value: Any) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return [_decoded(item) for item in value]
     if not isinstance(value, dict):
         return value
     if value.keys() & {"re", "base64"}:

@@ -3,13 +3,13 @@
 import itertools
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Unpack
+from typing import Any, Unpack
 
 from numpy.typing import ArrayLike
 
 from rispilot._arguments import Named, Pilots
 from rispilot._fields import id_of, plain, with_frame_axis
-from rispilot._results import Beam, Complex, Design, LinkInfo, Update, dense_kernel, result
+from rispilot._results import Beam, Design, LinkInfo, Update, kernel_of, result
 from rispilot._transport import Transport
 
 
@@ -23,9 +23,9 @@ class Link(Named):
         """Return the settings and the frame count."""
         return result(LinkInfo, self._transport.call("GET /links/{link}", {"link": self.id}))
 
-    def kernel(self) -> Complex:
-        """Return the kernel learned so far."""
-        return dense_kernel(self._transport.call("GET /links/{link}/kernel", {"link": self.id}))
+    def kernel(self) -> Any:
+        """Return the kernel learned so far: a matrix, or with `frequencies` a mapping of `taps`."""
+        return kernel_of(self._transport.call("GET /links/{link}/kernel", {"link": self.id}))
 
     def delete(self) -> None:
         """Delete the link with all that it has learned."""

@@ -34,6 +34,7 @@ class Design:
     design_id: str | None = None
     noise_variance: float | None = None
     rf_chains: int = 1
+    subcarriers: int | None = None
     combiners: Complex | None = field(default=None, repr=False)
     state_indices: Integers | None = field(default=None, repr=False)
     users: "list[Design] | None" = field(default=None, repr=False)
@@ -66,7 +67,7 @@ class Design:
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """`channel` is (M, N), or (F, M, N) when `received` was (F, Q)."""
+    """`channel` is (M, N), after the axes F and S if `received` had them."""
 
     channel: Complex = field(repr=False)
     warnings: list[str]
@@ -77,7 +78,7 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class StreamEstimate:
-    """The channel, (M, N), from a frame's pilots so far."""
+    """The channel, ([S,] M, N), from a frame's pilots so far."""
 
     channel: Complex = field(repr=False)
     predicted_nmse_db: float
@@ -154,6 +155,8 @@ def result(kind: type[Result], reply: dict[str, Any], *, warn: bool = True) -> R
 def _typed(name: str, value: Any) -> Any:
     if name == "next_design":
         return result(Design, value, warn=False)
+    if name == "frequencies":
+        return np.array(value, float)
     return np.array(value, np.int64, order="C") if name in ("state_indices", "groups") else value
 
 
@@ -166,9 +169,9 @@ def warn_caller(sentence: str) -> None:
     warnings.warn(sentence, RispilotWarning, stacklevel=level)
 
 
-def dense_kernel(reply: dict[str, Any]) -> Complex:
-    """Return the matrix of a reply's kernel, which may have come as a factor."""
-    if "dense" in reply["kernel"]:
-        return np.asarray(reply["kernel"]["dense"])
-    factor = reply["kernel"]["factor"]
-    return np.asarray(factor @ factor.conj().T)
+def kernel_of(reply: dict[str, Any]) -> Any:
+    """Return a reply's kernel as a matrix or, with delays, as a mapping for `design`."""
+    kernel = reply["kernel"]
+    if "factor" in kernel:
+        return kernel["factor"] @ kernel["factor"].conj().T
+    return kernel.get("dense", kernel)

@@ -52,9 +52,9 @@ class Stream:
         return result(StreamEstimate, self._connection.ask({"end_frame": True}))
 
     def send_frames(self, received: ArrayLike) -> NDArray[np.complex64]:
-        """Return the channels, (F, M, N), of whole frames (F, Q) or (F, Q, R), as complex64."""
-        chains = self._connection.chains
-        frame = (self.pilots, chains) if chains > 1 else (self.pilots,)
+        """Return the channels, (F, [S,] M, N), of whole frames (F, [S,] Q [, R]), as complex64."""
+        chains, subcarriers = self._connection.chains, self._connection.subcarriers
+        frame = tuple(filter(None, (subcarriers, self.pilots, chains if chains > 1 else None)))
         frames = np.array(numbers("received", received), "<c8", copy=None, ndmin=1 + len(frame))
         if frames.shape[1:] != frame:
             wanted = " x ".join(map(str, frame))

@@ -15,6 +15,7 @@ class Connection(ABC):
 
     pilots: int
     chains: int
+    subcarriers: int | None
 
     @abstractmethod
     def ask(self, fields: Fields) -> dict[str, Any]:

@@ -53,6 +53,8 @@ def _hardware(sub: ArgumentParser, required: bool) -> None:
         how: dict[str, Any] = {"type": _positive, "metavar": "COUNT", "help": field.description}
         if name in ARRAY_FIELDS:
             how |= {"type": str, "metavar": "FILE"}
+            if name == "frequencies":
+                how["help"] = f"{field.description} Or evenly spaced ones, as 32x625e3."
         elif name in FLAG_FIELDS:
             how = {"action": BooleanOptionalAction, "help": field.description}
         elif name == "elements":
@@ -86,7 +88,7 @@ def _prior(sub: ArgumentParser, users: bool = False) -> None:
         sub.add_argument(
             "--kernels", nargs="+", metavar="FILE", help="one for each user of one schedule"
         )
-    forms = ["dense", "factor", "samples", "kronecker", "hops"]
+    forms = ["dense", "factor", "samples", "kronecker", "hops", "taps"]
     sub.add_argument("--kernel-form", choices=forms, default="dense", help="what that file holds")
     order = "row: index m * N + n (the default); column: n * M + m, as MATLAB's H(:)"
     sub.add_argument("--kernel-order", choices=["row", "column"], default="row", help=order)
@@ -132,7 +134,10 @@ def _estimate(sub: ArgumentParser) -> None:
     )
     sub.add_argument("--combiners", metavar="FILE", help="Q x M or Q x R x M, if --design has none")
     sub.add_argument(
-        "--received", required=True, metavar="FILE", help="Q or F x Q, then x R with several chains"
+        "--received",
+        required=True,
+        metavar="FILE",
+        help="F x S x Q x R; S with --frequencies, R with chains",
     )
     sub.add_argument("--pilot-indices", metavar="FILE")
     sub.add_argument("--pilot-symbols", metavar="FILE")
@@ -163,6 +168,7 @@ def _plot(sub: ArgumentParser) -> None:
     sub.add_argument("file", metavar="FILE")
     _hardware(sub, required=False)
     sub.add_argument("--frame", type=int, default=0, help="which estimate of several, from 0")
+    sub.add_argument("--subcarrier", type=int, help="the one to draw the surface at, from 0")
     sub.add_argument("--out", type=Path, required=True, metavar="IMAGE", help=".png, .pdf or .svg")
 
 

@@ -10,19 +10,22 @@ from typing import Any
 import numpy as np
 from pydantic_core import from_json
 
-from rispilot.app.cli.layout import BY_COLUMN, Numbering, frames_first, reordered
+from rispilot.app.cli.layout import BY_COLUMN, Numbering, by_band, frames_first, reordered
 from rispilot.app.errors import InputError
 from rispilot.app.files import ArrayFile, Files, read_s_parameters
 from rispilot.app.files.reading import Fit, fits
 from rispilot.app.schemas.hardware import ARRAY_FIELDS, FLAG_FIELDS, HARDWARE_FIELDS, HardwareSpec
-from rispilot.app.schemas.shapes import shaped, square
+from rispilot.app.schemas.shapes import real, shaped, square
 from rispilot.app.schemas.wire import validated
 from rispilot.app.services.reading.hardware import read_hardware
+from rispilot.app.services.reading.pilots import band_axis
 from rispilot.app.settings import Limits
 from rispilot.core.hardware import Hardware
 
 Fields = dict[str, Any]
-PAIRS = {"kronecker": ("bs", "ris"), "hops": ("ris_bs", "user_ris")}
+PAIRS = {"kronecker": ("bs", "ris"), "hops": ("ris_bs", "user_ris"), "taps": ("delays", "taps")}
+
+_EVENLY_SPACED = r"(\d{1,9})[xX](\d+\.?\d*(?:[eE][+-]?\d+)?)"
 
 
 class Inputs:
@@ -122,6 +125,8 @@ class Inputs:
 
         if form == "samples":
             return {form: self.channels(file, form, columns)}
+        if form == "dense" and not file.named and file.find("taps") and file.find("delays"):
+            form = "taps"
         if form == "dense":
             return {form: file.pick("kernel", matrix("kernel", entries, "MN"))}
         if form == "factor":
@@ -135,25 +140,40 @@ class Inputs:
                 f"A {form} kernel needs arrays named {' and '.join(roles)} in {file.path}, or name "
                 f"yours in that order, as {file.path}:first,second. It holds {file.listing()}."
             )
+        if form == "taps":
+            delays = real(
+                file.take(names[0], "delays", partial(shaped, field="delays", P=None)), "delays"
+            )
+            each = partial(self._taps, file=file, count=len(delays), size=len(entries))
+            pairs = zip(delays.tolist(), file.take(names[1], "taps", each), strict=True)
+            return {form: [{"delay": at, "kernel": reordered(tap, entries)} for at, tap in pairs]}
         first = (np.arange(antennas), "M") if form == "kronecker" else (entries, "MN")
         shapes = matrix(roles[0], *first), matrix(roles[1], elements, "N")
         return {form: dict(zip(roles, map(file.take, names, roles, shapes), strict=True))}
 
+    def _taps(self, array: np.ndarray, file: ArrayFile, count: int, size: int) -> np.ndarray:
+        taps = self.by_frame(array, "taps", file, MN=size, by_MN=size)
+        if len(taps) != count:
+            raise InputError(f"there are {len(taps)} taps for {count} delays.")
+        return taps
+
     def channels(self, file: ArrayFile, role: str, columns: int) -> np.ndarray:
-        """Return a file's channels as (F, M, columns). A table has one flattened channel a row."""
+        """Return a file's channels as (F, [S,] M, columns). A table has a flattened one a row."""
         antennas, numbering = self.hardware.antennas, self.numbering.of(file)
+        band = band_axis(self.hardware)
+
+        def by_frame(array: np.ndarray, **surface: int) -> np.ndarray:
+            return self.by_frame(array, role, file, **band, M=antennas, **surface)
 
         def fit(array: np.ndarray) -> np.ndarray:
             if file.is_table and array.shape[-1] == antennas * columns:
-                return array[..., numbering.entries(antennas * columns)].reshape(
-                    -1, antennas, columns
-                )
-            flat = partial(self.by_frame, role=role, file=file, M=antennas, N=columns)
+                flat = by_band(array[..., numbering.entries(antennas * columns)], band, role)
+                return flat.reshape(-1, *band.values(), antennas, columns)
             rows, cols = numbering.shape
-            grid = partial(self.by_frame, role=role, file=file, M=antennas, rows=rows, cols=cols)
-            if columns == rows * cols and not fits(flat, array) and fits(grid, array):
-                return grid(array).reshape(-1, antennas, columns)
-            return numbering.inward(flat(array))
+            plain, grid = partial(by_frame, N=columns), partial(by_frame, rows=rows, cols=cols)
+            if columns == rows * cols and not fits(plain, array) and fits(grid, array):
+                return grid(array).reshape(-1, *band.values(), antennas, columns)
+            return numbering.inward(plain(array))
 
         return file.pick(role, fit).astype(complex)
 
@@ -168,6 +188,9 @@ class Inputs:
     def _field(self, name: str) -> object:
         given, saved = getattr(self.options, name, None), self._saved
         in_saved = saved is not None and name in saved.arrays
+        if name == "frequencies" and (even := re.fullmatch(_EVENLY_SPACED, given or "")):
+            self.files.limits.require("subcarriers", int(even[1]), "subcarriers")
+            return (np.arange(int(even[1])) - (int(even[1]) - 1) / 2) * float(even[2])
         if name in ARRAY_FIELDS:
             file = self.files.open(given) if given is not None else saved if in_saved else None
             if file is None:

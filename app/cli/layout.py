@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rispilot.app.errors import InputError
 from rispilot.app.files import ArrayFile
 from rispilot.app.files.reading import AmbiguityError, fits
 from rispilot.app.schemas.shapes import shaped
@@ -74,6 +75,17 @@ class Numbering:
 def reordered(matrix: np.ndarray, order: np.ndarray) -> np.ndarray:
     """Return a square matrix with both its rows and its columns in `order`."""
     return np.asarray(matrix[np.ix_(order, order)])
+
+
+def by_band(table: np.ndarray, band: dict[str, int], role: str) -> np.ndarray:
+    """Return a table with a row for each subcarrier, frame after frame, as (F, S, columns)."""
+    if not band or table.ndim != 2:
+        return table
+    if len(table) % band["S"]:
+        raise InputError(
+            f"{role} has {len(table)} rows, which are not frames of {band['S']} subcarriers."
+        )
+    return table.reshape(-1, band["S"], table.shape[1])
 
 
 def frames_first(

@@ -14,11 +14,13 @@ from tqdm import tqdm
 
 from rispilot import Design, RispilotWarning
 from rispilot._local import Local
+from rispilot._results import kernel_of
 from rispilot.app.cli.inputs import Fields, Inputs
 from rispilot.app.cli.pilots import geometry_of, read_log, read_patterns, read_received
 from rispilot.app.cli.saved_kernels import restored_kernel, saved_kernel
 from rispilot.app.errors import InputError
 from rispilot.app.files import Files, require_writable, write_arrays, write_hex, write_integers
+from rispilot.app.services.reading.pilots import band_axis
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Form
 from rispilot.core.kernels.base import is_small
@@ -28,16 +30,26 @@ class _Local(Local):
     def files(self) -> Files:
         return Files(self._in_process.service.limits)
 
-    def kernel_of(self, design: Design) -> Form:
-        """Return the kernel as it was repaired, learned or built, which is still in memory."""
+    def learned_by(self, link: str) -> Form:
+        """Return a link's kernel as a matrix or taps, with any direct path that is beside those."""
+        reply = self._in_process.call("GET /links/{link}/kernel", {"link": link})
+        beside = {"direct": reply["direct_kernel"]} if "direct_kernel" in reply else {}
+        kernel = kernel_of(reply)
+        return (kernel if isinstance(kernel, dict) else {"dense": kernel}) | beside
+
+    def kernel_of(self, design: Design, given: Fields) -> Form:
+        """Return the kernel as it was repaired, learned or built; if too large, as `given`."""
         kernel = self._in_process.service.stored.designs.open(
             str(design.design_id)
         ).estimator.kernel()
         form = kernel.form()
+        beside = {"direct": form["direct"]} if "direct" in form else {}
+        if kernel.band is not None or not (is_small(kernel.size) or form.keys() - beside.keys()):
+            covered = "samples" in given and given["samples"].shape[-1] == kernel.columns
+            return given if covered else given | beside
         # A small kernel is saved as its matrix, which any program can use.
         if "dense" in form or not is_small(kernel.size):
             return form
-        beside = {"direct": form["direct"]} if "direct" in form else {}
         return {"dense": kernel.restrict(slice(kernel.columns - len(beside))).dense()} | beside
 
 
@@ -68,9 +80,10 @@ def design(options: Namespace) -> None:
         for name in ("pilots", "target_nmse_db", "method", "seed"):
             fields[name] = getattr(options, name)
         made, out = local.design(**fields), options.out
-        _write_design(out, made, inputs, local)
+        given = fields.get("kernels") or [fields["kernel"]]
+        _write_design(out, made, inputs, None if made.users else local.kernel_of(made, given[0]))
         for number, user in enumerate(made.users or ()):
-            _write_design(_of_user(out, number), user, inputs, local)
+            _write_design(_of_user(out, number), user, inputs, local.kernel_of(user, given[number]))
     if options.states_out is not None and made.state_indices is not None:
         write_integers(options.states_out, numbering.outward(made.state_indices))
     if options.hex_out is not None and made.state_indices is not None:
@@ -82,15 +95,15 @@ def _of_user(schedule: Path, number: int) -> Path:
     return schedule.with_stem(f"{schedule.stem}_user{number}")
 
 
-def _write_design(path: Path, made: Design, inputs: Inputs, local: _Local) -> None:
+def _write_design(path: Path, made: Design, inputs: Inputs, kernel: Form | None) -> None:
     numbering, extra = inputs.numbering, inputs.saved_hardware()
     for name in ("noise_variance", "predicted_nmse_db", "bound_nmse_db"):
         if (figure := getattr(made, name)) is not None:
             extra[name] = np.asarray(figure)
-    if made.users is None:
-        extra |= saved_kernel(local.kernel_of(made), numbering)
+    if kernel is not None:
+        extra |= saved_kernel(kernel, numbering)
     else:
-        extra["users"] = np.asarray(len(made.users))
+        extra["users"] = np.asarray(len(made.users or ()))
     if made.state_indices is not None:
         extra["state_indices"] = numbering.outward(made.state_indices)
     patterns = {} if made.combiners is None else {"combiners": made.combiners}
@@ -116,15 +129,22 @@ def estimate(options: Namespace) -> None:
         if not prior.keys() & {"noise_variance", "snr_db"} and "noise_variance" in saved.arrays:
             prior["noise_variance"] = saved.take("noise_variance", "noise_variance").real.squeeze()
         pilots = next(iter(patterns.values())).shape[-2]
-        fields: Fields = (
-            prior | patterns | read_received(inputs, files.open(options.received), pilots)
+        received = read_received(
+            inputs, files.open(options.received), pilots, band_axis(inputs.hardware)
         )
+        fields: Fields = prior | patterns | received
         inputs.report()
         found = local.estimate(**fields, **inputs.hardware_fields, estimator=options.estimator)
         channel = inputs.numbering.outward(
             found.channel[0] if len(found.channel) == 1 else found.channel
         )
-        write_arrays(options.out, {"channel": channel}, inputs.saved_hardware())
+        # A table has a row for each subcarrier.
+        rows = (
+            channel.reshape(-1, *channel.shape[-2:])
+            if channel.ndim == 4 and options.out.suffix.lower() == ".csv"
+            else channel
+        )
+        write_arrays(options.out, {"channel": rows}, inputs.saved_hardware())
         summary = f"{options.out}: channel {' x '.join(map(str, channel.shape))}"
         if found.predicted_nmse_db is not None:
             summary += f", predicted NMSE {found.predicted_nmse_db:.2f} dB, fit {found.fit:.3g}"
@@ -140,6 +160,8 @@ def learn(options: Namespace) -> None:
         saved = None if options.design is None else files.open(options.design)
         inputs = Inputs(options, files, saved)
         settings = inputs.hardware_fields | inputs.prior()
+        if inputs.hardware.frequencies is not None:
+            require_writable(options.out, (".npz", ".mat"))
         # A name after the log's own picks its received pilots, not its patterns.
         patterns = read_patterns(inputs, saved or files.open(str(log.path)))
         frames = read_log(inputs, log, patterns, options.time)
@@ -150,7 +172,9 @@ def learn(options: Namespace) -> None:
         for frame in tqdm(frames, unit="frame", disable=None):
             noise = link.update(**frame).noise_variance
         extra = inputs.saved_hardware() | {"noise_variance": np.asarray(noise)}
-        write_arrays(options.out, saved_kernel({"dense": link.kernel()}, inputs.numbering), extra)
+        arrays = saved_kernel(local.learned_by(link.id), inputs.numbering)
+        extra |= {name: arrays.pop(name) for name in ("direct_kernel",) if name in arrays}
+        write_arrays(options.out, arrays, extra)
         print(f"{options.out}: kernel from {len(frames)} frames, noise variance {noise:.4g}")
 
 

@@ -82,11 +82,36 @@ def read_pilot_rows(file: ArrayFile, pilots: int, chains: int) -> PilotRows | No
     places, numbers = None, numbers.real.ravel()
     if column is not None:
         places = integers(file.take(column, column, partial(by_row, field=column))[:, 0], column)
+    if places is not None and (subcarriers := file.get("subcarrier")) is not None:
+        samples, numbers, places = _across(samples, numbers, places, subcarriers.real.ravel(), file)
     frames = {
         numbers[rows[0]]: rows if places is None else rows[np.argsort(places[rows], kind="stable")]
         for rows in _frame_rows(numbers, file)
     }
     return PilotRows(file, samples, frames, places)
+
+
+def _across(
+    samples: dict[str, np.ndarray],
+    numbers: np.ndarray,
+    places: np.ndarray,
+    subcarriers: np.ndarray,
+    file: ArrayFile,
+) -> tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]:
+    """Turn a row for each sample into one for each pilot, with the subcarriers in rising order."""
+    pilots, rows = np.unique([numbers, places], axis=1, return_inverse=True)
+    across, columns = np.unique(subcarriers, return_inverse=True)
+    if len(np.unique(rows.ravel() * len(across) + columns)) < len(columns):
+        raise InputError(f"In {file.path} a frame has one pilot twice on one subcarrier.")
+    gathered = {}
+    for name, column in samples.items():
+        shape, lost = (
+            (pilots.shape[1], len(across), *column.shape[2:]),
+            np.nan if name == "received" else 0,
+        )
+        gathered[name] = np.full(shape, lost, complex)
+        gathered[name][rows.ravel(), columns] = column[:, 0]
+    return gathered, pilots[0], pilots[1].astype(int)
 
 
 def _frame_rows(numbers: np.ndarray, log: ArrayFile) -> list[np.ndarray]:

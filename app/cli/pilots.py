@@ -6,12 +6,13 @@ from functools import partial
 import numpy as np
 
 from rispilot.app.cli.inputs import Fields, Inputs
+from rispilot.app.cli.layout import by_band
 from rispilot.app.cli.pilot_rows import PilotRows, read_pilot_rows
 from rispilot.app.errors import InputError
 from rispilot.app.files import ArrayFile
 from rispilot.app.files.reading import AmbiguityError, Fit, fits
 from rispilot.app.schemas.shapes import real, shaped
-from rispilot.app.services.reading.pilots import chain_axis
+from rispilot.app.services.reading.pilots import band_axis, chain_axis
 
 _SURFACE = "phase_shifts", "state_indices"
 
@@ -58,8 +59,13 @@ def read_patterns(inputs: Inputs, file: ArrayFile) -> dict[str, np.ndarray]:
     return patterns
 
 
-def read_received(inputs: Inputs, file: ArrayFile, pilots: int) -> dict[str, np.ndarray]:
-    """Return `received`, (F, q [, R]), with the indices and symbols of the options or its file."""
+def read_received(
+    inputs: Inputs, file: ArrayFile, pilots: int, band: dict[str, int]
+) -> dict[str, np.ndarray]:
+    """Return `received`, (F, [S,] q [, R]), with the options' or its file's indices and symbols.
+
+    `band` holds the axis S, if there is one.
+    """
 
     def beside(role: str, fit: Fit) -> dict[str, np.ndarray]:
         if (source := getattr(inputs.options, role, None)) is not None:
@@ -70,19 +76,27 @@ def read_received(inputs: Inputs, file: ArrayFile, pilots: int) -> dict[str, np.
     chains = inputs.hardware.rf_chains
     listed = getattr(inputs.options, "pilot_indices", None) is not None
     if not listed and (rows := read_pilot_rows(file, pilots, chains)) is not None:
-        fields, count = _scattered(rows, pilots), pilots
+        fields, count = _scattered(rows, pilots, band), pilots
     else:
         fields = beside("pilot_indices", partial(shaped, field="pilot_indices", Q=None))
         count = len(fields["pilot_indices"]) if fields else pilots
-        axes = {"Q": count} | chain_axis(chains)
-        fields["received"] = file.pick(
-            "received", lambda array: inputs.by_frame(array, "received", file, **axes)
-        )
+        axes = band | {"Q": count} | chain_axis(chains)
+
+        def received(array: np.ndarray) -> np.ndarray:
+            stacked = file.is_table and array.shape[-1] == count and chains == 1
+            return inputs.by_frame(
+                by_band(array, band, "received") if stacked else array, "received", file, **axes
+            )
+
+        fields["received"] = file.pick("received", received)
     frames = len(fields["received"])
 
     def symbols(array: np.ndarray) -> np.ndarray:
         if array.size > max(array.shape, default=1):
-            return inputs.by_frame(array, "pilot_symbols", file, Q=count)
+            array = by_band(array, band, "pilot_symbols") if array.shape[-1] == count else array
+            return inputs.by_frame(array, "pilot_symbols", file, **band, Q=count)
+        if band:
+            return array.reshape(-1, 1) if array.size == band["S"] != count else array
         if array.shape == (frames, 1) and frames in (count, pilots) and frames > 1:
             raise AmbiguityError(
                 "pilot_symbols could be one for each pilot, or one for each frame. Save them as "
@@ -132,7 +146,12 @@ def read_log(
 def _one_for_each_row(
     inputs: Inputs, log: ArrayFile, patterns: dict[str, np.ndarray], pilots: int
 ) -> list[Fields]:
-    fields = read_received(inputs, log, pilots)
+    band, name = band_axis(inputs.hardware), log.named[0] if log.named else log.find("received")
+    if not band and name and log.arrays[name].squeeze().ndim == 3 + (inputs.hardware.rf_chains > 1):
+        # With no frequencies a frame's subcarriers are unrelated, but still one frame.
+        shape = log.arrays[name].squeeze().shape
+        band = {"S": shape[0] if shape[1] == pilots != shape[2] and log.is_matlab else shape[1]}
+    fields = read_received(inputs, log, pilots, band)
     frames = len(fields["received"])
     axes = {"combiners": 3 + (inputs.hardware.rf_chains > 1)}
     stacked = {name: array for name, array in patterns.items() if array.ndim == axes.get(name, 3)}
@@ -157,15 +176,15 @@ def _frames_of(rows: PilotRows, patterns: dict[str, np.ndarray], pilots: int) ->
             yield frame | patterns | {"pilot_indices": indices[number]}
 
 
-def _scattered(rows: PilotRows, pilots: int) -> dict[str, np.ndarray]:
-    """Return the samples as (F, Q [, R]), with NaN for the pilots that are missing."""
+def _scattered(rows: PilotRows, pilots: int, band: dict[str, int]) -> dict[str, np.ndarray]:
+    """Return the samples as (F, [S,] Q [, R]), with NaN for the pilots that are missing."""
     fields, indices = {}, rows.indices(pilots)
     for name, column in rows.samples.items():
         chains = column.shape[2:]
         grid = np.full((len(rows.frames), column.shape[1], pilots, *chains), np.nan, complex)
         for block, (number, own) in zip(grid, rows.frames.items(), strict=True):
             block[:, indices[number]] = column[own].swapaxes(0, 1)
-        fields[name] = grid.reshape(-1, pilots, *chains)
+        fields[name] = grid if band else grid.reshape(-1, pilots, *chains)
     if "pilot_symbols" in fields:
         fields["pilot_symbols"] = np.nan_to_num(fields["pilot_symbols"])
     return fields

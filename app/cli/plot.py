@@ -2,6 +2,7 @@
 
 import math
 from argparse import Namespace
+from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -9,16 +10,18 @@ from matplotlib.figure import Figure, FigureBase
 
 from rispilot.app.cli.inputs import Inputs
 from rispilot.app.cli.pilots import geometry_of, read_patterns
+from rispilot.app.cli.saved_kernels import restored_kernel
 from rispilot.app.errors import InputError
 from rispilot.app.files import ArrayFile, Files, require_writable
-from rispilot.app.schemas.requests import PatternSpec
+from rispilot.app.schemas.requests import PatternSpec, PriorSpec
 from rispilot.app.schemas.wire import validated
+from rispilot.app.services.reading.kernels import read_kernel
 from rispilot.app.services.reading.pilots import surface_patterns
 from rispilot.app.settings import OwnLimits
 from rispilot.core.angular import angular_grid
 from rispilot.core.arrays import power
+from rispilot.core.band import Band, Piece
 from rispilot.core.hardware import Hardware
-from rispilot.core.kernels import checked_dense
 
 _MOST_PATTERNS, _MOST_ANTENNAS = 48, 8
 _RANGE_DB = 40
@@ -36,7 +39,7 @@ def plot(options: Namespace) -> None:
     elif options.what == "kernel":
         figure = _kernel(file, inputs)
     else:
-        figure = _estimate(file, inputs, options.frame)
+        figure = _estimate(file, inputs, options.frame, options.subcarrier)
     inputs.report()
     figure.savefig(options.out, dpi=130)
     print(options.out)
@@ -64,13 +67,25 @@ def _patterns(file: ArrayFile, inputs: Inputs) -> Figure:
 
 
 def _kernel(file: ArrayFile, inputs: Inputs) -> Figure:
-    hardware, apart = inputs.hardware, "direct_kernel" in file.arrays
-    matrix = inputs.kernel(file, "dense", apart)["dense"]
-    whole = checked_dense(matrix, hardware.antennas, "kernel", hardware.direct_path and not apart)
+    hardware = inputs.hardware
+    fields = restored_kernel(inputs, file, False) if not file.named else {}
+    fields = fields or {"kernel": inputs.kernel(file, "dense", False)}
+    taps = fields["kernel"].get("taps")
+    if taps and hardware.frequencies is None:
+        hardware = replace(hardware, frequencies=np.zeros(1))
+    prior = read_kernel(validated(PriorSpec, fields), hardware, inputs.files.limits)
+    assert prior is not None
+    whole, band = prior.kernel, prior.kernel.band
     kernel = whole.restrict(slice(hardware.elements))
     values = kernel.eigenvalues(kernel.size)
-    figure = Figure((11, 4.2), layout="constrained")
-    left, right = figure.subplots(1, 2)
+    figure = Figure((16 if band else 11, 4.2), layout="constrained")
+    left, right, *last = figure.subplots(1, 3 if band else 2)
+    if taps:
+        columns = [tap["kernel"].diagonal().real.reshape(hardware.antennas, -1) for tap in taps]
+        powers = np.array(columns)[:, :, : hardware.elements].sum(axis=(1, 2))
+        _delay_profile(last[0], np.array([tap["delay"] for tap in taps]), powers)
+    elif band and hardware.frequencies is not None:
+        _delay_profile(last[0], *band.delay_bins(hardware.frequencies, hardware.elements)[1:])
     left.plot(np.arange(1, len(values) + 1), 10 * np.log10((values / values.sum()).clip(1e-8)))
     left.set(title="Eigenvalues", xlabel="rank", ylabel="share of the power (dB)")
     left.grid(alpha=0.3)
@@ -79,16 +94,28 @@ def _kernel(file: ArrayFile, inputs: Inputs) -> Figure:
     return figure
 
 
-def _estimate(file: ArrayFile, inputs: Inputs, frame: int) -> Figure:
+def _estimate(file: ArrayFile, inputs: Inputs, frame: int, subcarrier: int | None) -> Figure:
     hardware = inputs.hardware
     channels = inputs.channels(file, "channel", hardware.columns)
     if not 0 <= frame < len(channels):
         raise InputError(f"--frame must lie between 0 and {len(channels) - 1}.")
-    channel = channels[frame, :, : hardware.elements]
+    band = channels[frame].reshape(-1, hardware.antennas, hardware.columns)[
+        ..., : hardware.elements
+    ]
+    frequencies = hardware.frequencies
+    if subcarrier is None:
+        subcarrier = 0 if frequencies is None else int(np.argsort(frequencies)[len(band) // 2])
+    if not 0 <= subcarrier < len(band):
+        raise InputError(f"--subcarrier must lie between 0 and {len(band) - 1}.")
+    channel = band[subcarrier]
     shown = channel[:_MOST_ANTENNAS].reshape(-1, *hardware.grid[1:])
-    figure = Figure((2 * len(shown) + 6.5, 4.4), layout="constrained")
-    halves = figure.add_gridspec(1, 2, width_ratios=[2 * len(shown) + 1.5, 5])
+    down = 1 if frequencies is None else 2
+    figure = Figure((2 * len(shown) + 6.5, 1 + 3.4 * down), layout="constrained")
+    halves = figure.add_gridspec(down, 2, width_ratios=[2 * len(shown) + 1.5, 5])
     left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
+    if frequencies is not None:
+        left.suptitle(f"Subcarrier {subcarrier}, at {frequencies[subcarrier] / 1e6:g} MHz")
+        _across_frequency(figure.add_subfigure(halves[1, :]), frequencies, band)
     panels = left.subplots(2, len(shown), squeeze=False)
     gains = 10 * np.log10(power(shown).clip(1e-300))
     scale = {"vmin": max(gains.min(), gains.max() - _RANGE_DB), "vmax": gains.max()}
@@ -100,6 +127,29 @@ def _estimate(file: ArrayFile, inputs: Inputs, frame: int) -> Figure:
         left.colorbar(image, ax=row.tolist(), label=label)
     _angular_spectrum(right, right.subplots(), channel.T @ channel.conj(), hardware)
     return figure
+
+
+def _across_frequency(figure: FigureBase, frequencies: np.ndarray, channels: np.ndarray) -> None:
+    left, right = figure.subplots(1, 2, width_ratios=[3, 2])
+    order = np.argsort(frequencies)
+    gains = 10 * np.log10(power(channels[order, :_MOST_ANTENNAS]).mean(axis=2).clip(1e-300))
+    left.plot(
+        frequencies[order] / 1e6, gains, label=[f"antenna {m}" for m in range(gains.shape[1])]
+    )
+    left.set(title="Across the band", xlabel="offset (MHz)", ylabel="mean gain of an element (dB)")
+    left.grid(alpha=0.3)
+    left.legend(fontsize=8)
+    piece = Piece(np.arange(len(channels)), channels.reshape(len(channels), -1))
+    band = Band.covering(frequencies, piece)
+    _delay_profile(right, band.bin_delays, power(band.binned([piece])[0]).sum(axis=1))
+
+
+def _delay_profile(panel: Axes, delays: np.ndarray, powers: np.ndarray) -> None:
+    shares = 10 * np.log10((powers / max(powers.sum(), 1e-300)).clip(10 ** (-_RANGE_DB / 10)))
+    panel.stem(delays * 1e9, shares, bottom=-_RANGE_DB, basefmt=" ", markerfmt=".")
+    panel.set(title="Delay profile", xlabel="delay (ns)", ylabel="share of the power (dB)")
+    panel.set_ylim(-_RANGE_DB, 1)
+    panel.grid(alpha=0.3)
 
 
 def _angular_spectrum(

@@ -112,7 +112,9 @@ def _users(inputs: Inputs, plan: _Plan, limits: Limits) -> list[User]:
         files = map(inputs.files.open, options.channels)
         replayed = [inputs.channels(file, "channels", hardware.columns) for file in files]
         inputs.report()
-        return [_replay(channels, hardware, plan, options.seed) for channels in replayed]
+        return [
+            _replay(_by_frame(each, hardware), hardware, plan, options.seed) for each in replayed
+        ]
     inputs.report()
     if hardware.direct_path:
         raise InputError(
@@ -123,18 +125,28 @@ def _users(inputs: Inputs, plan: _Plan, limits: Limits) -> list[User]:
         model = build_scenario(validated(ScenarioSpec, scenario), hardware)
         frames = plan.trials + plan.training_frames
         limits.afford(model.kernel_cost + model.channels_cost(frames), "elements")
-        trials = model.channels(plan.trials, rng)
-        users.append(User(model.kernel, model.channels(plan.training_frames, rng), trials))
+        trials, training = (
+            model.channels(count, rng) for count in (plan.trials, plan.training_frames)
+        )
+        users.append(User(model.kernel, _by_frame(training, hardware), _by_frame(trials, hardware)))
     return users
+
+
+def _by_frame(channels: np.ndarray, hardware: Hardware) -> np.ndarray:
+    return channels.reshape(-1, hardware.subcarriers, *channels.shape[-2:])
 
 
 def _replay(channels: np.ndarray, hardware: Hardware, plan: _Plan, seed: int) -> User:
     """One random half gives the known kernel and the training; the other half is scored."""
     channels = np.random.default_rng(seed).permutation(
-        channels[channels[..., : hardware.elements].any(axis=(1, 2))]
+        channels[channels[..., : hardware.elements].any(axis=(1, 2, 3))]
     )
     known, trials = np.array_split(channels, 2)
-    problem = learn_batch(LinkModel(hardware), ChannelFrame(known)) if len(trials) > 1 else None
+    problem = (
+        learn_batch(LinkModel(hardware), ChannelFrame(np.concatenate(known)))
+        if len(trials) > 1
+        else None
+    )
     if problem is None:
         raise InputError("--channels needs at least 4 channels that are not all zero.")
     return User(problem.kernel, known[: plan.training_frames], trials[: plan.trials])

@@ -38,7 +38,8 @@ class _Session:
             )
             self._encoding = opening.encoding
             chains = {"rf_chains": self._stream.chains} if self._stream.chains > 1 else {}
-            return dumps({"pilots": self._stream.pilots} | chains)
+            band = {"subcarriers": self._stream.subcarriers} if self._stream.subcarriers else {}
+            return dumps({"pilots": self._stream.pilots} | chains | band)
 
         def add() -> bytes:
             return render(stream.add(parse(StreamMessage, body, self._limits)), self._encoding)
@@ -51,7 +52,7 @@ class _Session:
         stream = self._stream
         if stream is None:
             raise InputError('Open the stream first, with {"design_id": ...}.', "design_id")
-        samples = stream.pilots * stream.chains
+        samples = (stream.subcarriers or 1) * stream.pilots * stream.chains
         frame_bytes = samples * WIRE.itemsize
         if not body or len(body) % frame_bytes:
             raise InputError(

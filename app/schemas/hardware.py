@@ -20,6 +20,9 @@ class HardwareSpec(Model):
         default=None,
         description="R, the outputs of each pilot: 1 by default, and M for a digital receiver.",
     )
+    frequencies: Array | None = Field(
+        default=None, description="The S subcarriers' offsets from the carrier, in hertz."
+    )
     phase_bits: Bits | None = Field(
         default=None, description="b: the surface's states are exp(2 pi j k / 2^b)."
     )

@@ -8,6 +8,7 @@ from rispilot.app.schemas.fields import Array, Model, Seed
 from rispilot.core.channel import ModelName
 
 Spacing = Annotated[float, Field(ge=0.01, le=100, description="In wavelengths.")]
+DelaySpread = Annotated[float, Field(ge=0, le=1e9)]
 Degrees = Annotated[float, Field(ge=-360, le=360)]
 
 
@@ -30,6 +31,7 @@ class HopSpec(Model):
     angular_scale: float = Field(
         default=1.0, ge=0, le=10, description="Scales angles about their mean."
     )
+    delay_spread: DelaySpread | None = Field(default=None, description="The scenario's, if absent.")
 
 
 class RisBsHopSpec(HopSpec):
@@ -62,6 +64,9 @@ class ScenarioSpec(Model):
     ris_spacing: Spacing | None = None
     element_patterns: bool = True
     coupling: bool | Couplings = True
+    delay_spread: DelaySpread | None = Field(
+        default=None, description="Of each hop, in seconds, with `frequencies`; 100e-9 by default."
+    )
     user_ris: HopSpec = HopSpec()
     ris_bs: RisBsHopSpec = RisBsHopSpec()
 
@@ -80,7 +85,7 @@ class HopsSpec(Model):
     user_ris: Array
 
 
-class KernelSpec(OneOf):
+class PlainKernelSpec(OneOf):
     """E[h h^H] for the channel flattened by rows. A bare array means `dense`."""
 
     dense: Array | None = None
@@ -98,7 +103,23 @@ class KernelSpec(OneOf):
 
 def _bare_as_dense(value: object) -> object:
     named = isinstance(value, dict) and not value.keys() & {"re", "im", "base64", "dtype"}
-    return value if named or isinstance(value, KernelSpec) else {"dense": value}
+    return value if named or isinstance(value, PlainKernelSpec) else {"dense": value}
+
+
+class TapSpec(Model):
+    """One of a channel's independent taps. Subcarrier f sees it times exp(-2 pi j f delay)."""
+
+    delay: float = Field(ge=-1e9, le=1e9, description="In seconds.")
+    kernel: Annotated[
+        PlainKernelSpec,
+        BeforeValidator(_bare_as_dense, json_schema_input_type=PlainKernelSpec | Array),
+    ]
+
+
+class KernelSpec(PlainKernelSpec):
+    """E[h h^H] for the channel flattened by rows, or `taps`. A bare array means `dense`."""
+
+    taps: Annotated[list[TapSpec], Field(min_length=1, max_length=1024)] | None = None
 
 
 Kernel = Annotated[

@@ -48,6 +48,7 @@ class DesignReply(Reply):
     method: str = _about("How the patterns were chosen; `given` for your own.")
     pilots: int = _about("Q.")
     rf_chains: int = _about("R.")
+    subcarriers: Annotated[int | None, _about("S, with `frequencies`.")] = None
     combiners: Annotated[
         Array | None, _about("Q x M, or Q x R x M; all 1 for one antenna, absent if digital.")
     ] = None
@@ -66,7 +67,7 @@ class DesignReply(Reply):
 class EstimateReply(Reply):
     """Channels; `mmse` adds its account of them."""
 
-    channel: Array = _about("M x N, or F x M x N.")
+    channel: Array = _about("M x N, after F with several frames and S with `frequencies`.")
     predicted_nmse_db: Annotated[float | None, _about("With `mmse`, the expected NMSE in dB.")] = (
         None
     )
@@ -78,7 +79,7 @@ class EstimateReply(Reply):
 class StreamReply(Reply):
     """The estimate from the frame's pilots so far."""
 
-    channel: Array = _about("M x N.")
+    channel: Array = _about("M x N, or S x M x N with `frequencies`.")
     predicted_nmse_db: PredictedNmse
     pilots_received: int = _about("How many of this frame's pilots have come.")
     frame_complete: bool = _about("Whether the next message begins a new frame.")
@@ -114,7 +115,10 @@ class LinksReply(Reply):
 class KernelReply(Reply):
     """A kernel as `/design` accepts it."""
 
-    kernel: dict[str, Array] = _about("Its `dense` matrix, or a `factor` of it.")
+    kernel: dict[str, Any] = _about(
+        "Its `dense` matrix, or a `factor` of it. With `frequencies`, `taps` or the `scenario`."
+    )
+    direct_kernel: Annotated[Array | None, _about("M x M, for a direct path beside taps.")] = None
     noise_variance: Annotated[float | None, _about("A link's, as given or learned.")] = None
 
 
@@ -150,7 +154,7 @@ class BeamReply(Reply):
 class ChannelsReply(Reply):
     """Drawn channels."""
 
-    channels: Array = _about("F x M x N.")
+    channels: Array = _about("F x M x N, or F x S x M x N with `frequencies`.")
 
 
 class Status(Reply):

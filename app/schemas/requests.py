@@ -67,13 +67,16 @@ class ReceivedSpec(Model):
     """Received pilots."""
 
     received: Array | None = Field(
-        default=None, description="Q, or F x Q; with several chains, Q x R or F x Q x R."
+        default=None,
+        description="F x S x Q x R: F with several frames, S with `frequencies`, R with chains.",
     )
     missing: Array | None = Field(
         default=None, description="Shaped as `received`: 1 where a sample was lost."
     )
     pilot_indices: Array | None = Field(default=None, description="Which pilots it holds, from 0.")
-    pilot_symbols: Array | None = Field(default=None, description="Q, or F x Q.")
+    pilot_symbols: Array | None = Field(
+        default=None, description="Q, or shaped as `received` without R."
+    )
 
 
 class Encoded(Model):

@@ -95,8 +95,8 @@ def _require_few_fields(document: dict[str, Any]) -> None:
     """Validation would describe every unknown field, however many there are."""
     if len(document) > _MOST_FIELDS:
         raise InputError(f"An object has {len(document)} fields; no request takes that many.")
-    kernels = document.get("kernels")
-    for value in (*document.values(), *(kernels if isinstance(kernels, list) else ())):
+    listed = document.get("kernels") or document.get("taps")
+    for value in (*document.values(), *(listed if isinstance(listed, list) else ())):
         if isinstance(value, dict):
             _require_few_fields(value)
 

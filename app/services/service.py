@@ -82,4 +82,5 @@ class Service:
         if any(value is not None for value in variations):
             return None
         estimator = design.estimator
-        return request.received.size * (estimator.hardware.size + len(estimator.patterns))
+        each = estimator.hardware.size * max(estimator.kernel().footprint.taps, 1)
+        return request.received.size * (each + len(estimator.patterns))

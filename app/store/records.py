@@ -65,6 +65,8 @@ def load(record: bytes, what: str) -> Tree:
     start = _LENGTH.size + _LENGTH.unpack_from(body)[0]
 
     def restored(node: Any) -> Any:
+        if isinstance(node, list):
+            return [restored(item) for item in node]
         if not isinstance(node, dict):
             return node
         if "$array" not in node:
@@ -102,6 +104,8 @@ def _parts(tree: Tree) -> list[Any]:
         nonlocal size
         if isinstance(node, dict):
             return {name: described(value) for name, value in node.items() if value is not None}
+        if isinstance(node, list):
+            return [described(item) for item in node]
         if not isinstance(node, np.ndarray):
             return node
         array = np.asarray(node, node.dtype.newbyteorder("<"), order="C")

@@ -1,4 +1,4 @@
-"""One hop's rays, as TR 38.901 section 7.7.1 lays them out: narrowband, one polarisation."""
+"""One hop's rays, as TR 38.901 section 7.7.1 lays them out, in one polarisation."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,21 +19,26 @@ class Fan(NamedTuple):
 
 
 class Cluster(NamedTuple):
-    """Rays of equal strength that share `power`."""
+    """Rays of equal strength that share `power`, and one `delay` in seconds."""
 
     power: float
+    delay: float
     departure: Fan
     arrival: Fan
 
 
 @dataclass(frozen=True)
 class Hop:
-    """A CDL model, its orientation, and a factor on every angle's distance from the mean."""
+    """A CDL model, its orientation, and a factor on every angle's distance from the mean.
+
+    `delay_spread` is the root mean square spread of its delays, in seconds.
+    """
 
     model: ModelName = "CDL-A"
     azimuth_deg: float = 0.0
     zenith_deg: float = 0.0
     angular_scale: float = 1.0
+    delay_spread: float = 100e-9
 
     def clusters(self) -> list[Cluster]:
         """Return the clusters, whose powers sum to one; a line of sight is one ray.
@@ -52,5 +57,6 @@ class Hop:
         clusters = []
         for index, (share, centre) in enumerate(zip(powers / powers.sum(), centres, strict=True)):
             angles = centre[:, None] + (0 if index < len(direct) else spread)
-            clusters.append(Cluster(float(share), Fan(*angles[::2]), Fan(*angles[1::2])))
+            delay = self.delay_spread * table.delays[index]
+            clusters.append(Cluster(float(share), delay, Fan(*angles[::2]), Fan(*angles[1::2])))
         return clusters

@@ -8,11 +8,16 @@ from scipy.linalg.blas import zaxpy
 
 from rispilot.core.arrays import Complex, Real, power
 from rispilot.core.channel.antennas import PlanarArray
+from rispilot.core.channel.pairs import ClusterPairs, fewest_terms, summed
 from rispilot.core.channel.rays import Hop
 from rispilot.core.cost import Cost
+from rispilot.core.delays import tones
 from rispilot.core.errors import InputError
-from rispilot.core.kernels import DenseKernel, FactorKernel, Kernel, KroneckerKernel
-from rispilot.core.kernels.base import hermitian_root, is_small
+from rispilot.core.kernels import DenseKernel, FactorKernel, Kernel, Listed, WideKernel
+from rispilot.core.kernels.base import is_small
+from rispilot.core.kernels.terms import HopTerm
+from rispilot.core.kernels.wide import nodes_for
+from rispilot.core.roots import hermitian_root
 
 _CHUNK_ENTRIES = 2**21
 # The azimuth in which a user moves, in the horizontal plane.
@@ -23,7 +28,8 @@ _HEADING = np.arctan2(4, 3)
 class Scenario:
     """Two arrays and two hops. The BS takes the departure angles, the RIS the arrival ones.
 
-    With a `fixed_seed` the RIS-BS hop is one draw, the same in every frame.
+    With a `fixed_seed` the RIS-BS hop is one draw, the same in every frame. With `frequencies`
+    each cluster has its delay, and the two hops' delays add.
     """
 
     bs: PlanarArray
@@ -31,6 +37,7 @@ class Scenario:
     user_ris: Hop
     ris_bs: Hop
     fixed_seed: int | None = None
+    frequencies: Real | None = None
 
     @cached_property
     def kernel(self) -> Kernel:
@@ -40,28 +47,42 @@ class Scenario:
         B_c, (M, M), at the BS and R_c, (N, N), at the RIS. U = E[g g^H], and * is entrywise.
         With a fixed hop, K[m N + n, m' N + n'] = H[m, n] conj(H[m', n']) U[n, n'].
         """
+        if self.frequencies is not None:
+            return self._wide_kernel(self.frequencies)
         antennas = self.bs.size
         user = np.hstack(self._roots[self.user_ris])
         user = self._gain**2 * (user @ user.conj().T)
         if self._fixed_hop is not None:
-            factor = self._fixed_hop[:, :, None] * hermitian_root(user)
+            factor = self._fixed_hop[0, :, :, None] * hermitian_root(user)
             return FactorKernel(factor.reshape(antennas * self.ris.size, -1), antennas)
-        clusters = self.ris_bs.clusters()
-        bs = np.array([self.bs.covariance(cluster.departure) for cluster in clusters])
-        # The BS covariances span few dimensions, at most 2 M - 1, so as many terms are enough.
-        shares, sizes, _ = np.linalg.svd(
-            (bs.real + bs.imag).reshape(len(bs), -1), full_matrices=False
-        )
-        shares = shares[:, sizes > 1e-13 * sizes[0]]
-        shares[:, 0] *= np.sign(shares[:, 0].sum())
+        shares = fewest_terms(bs := self._at_bs())
         ris = np.zeros((shares.shape[1], *user.shape), complex)
         for root, row in zip(self._roots[self.ris_bs], shares, strict=True):
             covariance = (root @ root.conj().T).ravel()
             for term, share in zip(ris, row, strict=True):
                 zaxpy(covariance, term.ravel(), a=share)
         ris *= user
-        kernel = KroneckerKernel(np.tensordot(shares.T, bs, 1), ris)
-        return DenseKernel(kernel.dense(), antennas) if is_small(kernel.size) else kernel
+        return summed(np.tensordot(shares.T, bs, 1), ris)
+
+    def _wide_kernel(self, frequencies: Real) -> WideKernel:
+        first, second = self.ris_bs.clusters(), self.user_ris.clusters()
+        delays = np.array([one.delay + other.delay for one in first for other in second])
+        user = self._gain**2 * self._at_surface(self.user_ris)
+        if self._fixed_hop is None:
+            pairs = ClusterPairs(self._at_bs(), self._at_surface(self.ris_bs), user)
+            return WideKernel.of_taps(frequencies, delays, pairs)
+        powers = np.array([one.power * other.power for one in first for other in second])
+        nodes, basis = nodes_for(frequencies, delays, powers)
+        responses = tones(frequencies[nodes], np.array([cluster.delay for cluster in second]))
+        users = Listed([DenseKernel(each, 1) for each in user])
+        term = HopTerm(responses, np.eye(len(user)), users, self._fixed_hop[nodes])
+        return WideKernel(basis, [term])
+
+    def _at_bs(self) -> Complex:
+        return np.array([self.bs.covariance(each.departure) for each in self.ris_bs.clusters()])
+
+    def _at_surface(self, hop: Hop) -> Complex:
+        return np.array([root @ root.conj().T for root in self._roots[hop]])
 
     @property
     def kernel_cost(self) -> Cost:
@@ -70,38 +91,51 @@ class Scenario:
         terms = min(2 * antennas - 1, 24) if self.fixed_seed is None else antennas
         whole = (antennas * elements) ** 2 if is_small(antennas * elements) else 0
         products = (60_000 + 600 * terms) * elements**2 + 3 * elements**3
-        return Cost.of(products, (terms + 6) * elements**2 + 2 * whole)
+        cost = Cost.of(products, (terms + 6) * elements**2 + 2 * whole)
+        if self.frequencies is None:
+            return cost
+        return cost + Cost.of(
+            3e5 * len(self.frequencies), 100 * elements**2 + 2000 * len(self._band)
+        )
 
     def channels_cost(self, frames: int) -> Cost:
         """Return the cost of `channels`."""
         elements, size = self.ris.size, self.bs.size * self.ris.size
         products = frames * (500 * size + 8000 * elements + 3e5) + 40_000 * elements**2
-        return Cost.of(products + elements**3, 3 * frames * size + 5 * elements**2 + 2**22)
+        entries = frames * len(self._band) * size
+        return Cost.of(products + 50 * entries + elements**3, 3 * entries + 5 * elements**2 + 2**22)
 
     def channels(
         self, frames: int, rng: np.random.Generator, travel: float | None = None
     ) -> Complex:
-        """Draw (F, M, N) channels H[m, n] g[n], whose covariance is `kernel`.
+        """Draw channels H[m, n] g[n] with the covariance `kernel`: (F, M, N), or (F, S, M, N).
 
         H = sum sqrt(p / rays) exp(j phi) a_bs a_ris^T, over the rays of each cluster of power p,
         with uniform phi. g is the same sum without a_bs, scaled so that the mean power is one.
         With `travel` the rays are drawn once, and the user moves that many wavelengths a frame.
         """
+        band = self._band
         if travel is None:
-            user = _draw(self.user_ris, None, self.ris, frames, rng)
+            user = _draw(self.user_ris, None, self.ris, band, frames, rng)
         else:
-            user = _walk(self.user_ris, self.ris, travel * np.arange(frames), rng)
+            user = _walk(self.user_ris, self.ris, band, travel * np.arange(frames), rng)
         hop = self._fixed_hop
         if hop is None:
-            hop = _draw(self.ris_bs, self.bs, self.ris, frames if travel is None else 1, rng)
-        return np.asarray(hop * (self._gain * user))
+            hop = _draw(self.ris_bs, self.bs, self.ris, band, frames if travel is None else 1, rng)
+        channels = np.asarray(hop * (self._gain * user))
+        return channels[:, 0] if self.frequencies is None else channels
+
+    @property
+    def _band(self) -> Real:
+        return np.zeros(1) if self.frequencies is None else self.frequencies
 
     @cached_property
     def _fixed_hop(self) -> Complex | None:
+        """(S, M, N)."""
         if self.fixed_seed is None:
             return None
         rng = np.random.default_rng([self.fixed_seed, 1])
-        return np.asarray(_draw(self.ris_bs, self.bs, self.ris, 1, rng)[0])
+        return np.asarray(_draw(self.ris_bs, self.bs, self.ris, self._band, 1, rng)[0])
 
     @cached_property
     def _roots(self) -> dict[Hop, list[Complex]]:
@@ -136,27 +170,36 @@ class Scenario:
 
 
 def _draw(
-    hop: Hop, bs: PlanarArray | None, ris: PlanarArray, frames: int, rng: np.random.Generator
+    hop: Hop,
+    bs: PlanarArray | None,
+    ris: PlanarArray,
+    frequencies: Real,
+    frames: int,
+    rng: np.random.Generator,
 ) -> Complex:
-    """Return (F, M, N), or (F, 1, N) without a BS; phases and pairings are new in each frame."""
-    total = np.zeros((frames, 1 if bs is None else bs.size, ris.size), complex)
+    """Return (F, S, M, N), with M = 1 without a BS; phases and pairings are new in each frame."""
+    total = np.zeros((frames, len(frequencies), 1 if bs is None else bs.size, ris.size), complex)
     for cluster in hop.clusters():
         rays = len(cluster.arrival.azimuths)
         gains = (cluster.power / rays) ** 0.5 * np.exp(2j * np.pi * rng.random((frames, rays)))
         pairings = rng.permuted(np.tile(np.arange(rays), (3, frames, 1)), axis=2)
         arriving = ris.responses(cluster.arrival)
         leaving = np.ones((rays, rays, 1)) if bs is None else bs.responses(cluster.departure)
-        step = max(_CHUNK_ENTRIES // (rays * total[0].size), 1)
+        tone = tones(frequencies, np.array([cluster.delay]))[:, :, None]
+        step = max(_CHUNK_ENTRIES // (max(rays, len(tone)) * total[0, 0].size), 1)
         for start in range(0, frames, step):
             part = slice(start, start + step)
             left = leaving[pairings[0, part], pairings[1, part]] * gains[part, :, None]
-            total[part] += left.transpose(0, 2, 1) @ arriving[np.arange(rays), pairings[2, part]]
+            tap = left.transpose(0, 2, 1) @ arriving[np.arange(rays), pairings[2, part]]
+            total[part] += tone * tap[:, None]
     return total
 
 
-def _walk(hop: Hop, ris: PlanarArray, distances: Real, rng: np.random.Generator) -> Complex:
-    """Return (F, 1, N) along a straight line: a ray turns by its cosine to the heading."""
-    total = np.zeros((len(distances), ris.size), complex)
+def _walk(
+    hop: Hop, ris: PlanarArray, frequencies: Real, distances: Real, rng: np.random.Generator
+) -> Complex:
+    """Return (F, S, 1, N) along a straight line: a ray turns by its cosine to the heading."""
+    total = np.zeros((len(distances), len(frequencies), ris.size), complex)
     for cluster in hop.clusters():
         rays = len(cluster.arrival.azimuths)
         gains = (cluster.power / rays) ** 0.5 * np.exp(2j * np.pi * rng.random(rays))
@@ -164,5 +207,6 @@ def _walk(hop: Hop, ris: PlanarArray, distances: Real, rng: np.random.Generator)
         azimuths, zeniths = cluster.departure
         cosines = np.sin(zeniths[zenith]) * np.cos(azimuths[azimuth] - _HEADING)
         turned = gains * np.exp(2j * np.pi * np.outer(distances, cosines))
-        total += turned @ ris.responses(cluster.arrival)[np.arange(rays), arriving]
-    return total[:, None, :]
+        tap = turned @ ris.responses(cluster.arrival)[np.arange(rays), arriving]
+        total += tones(frequencies, np.array([cluster.delay])) * tap[:, None]
+    return total[:, :, None, :]

@@ -1,4 +1,4 @@
-"""The clustered delay line models, without their delays.
+"""The clustered delay line models.
 
 Figures from 3GPP TR 38.901, Tables 7.7.1-1 to 7.7.1-5 and 7.5-3. Angles are in degrees, in the
 order azimuth of departure, azimuth of arrival, zenith of departure, zenith of arrival.
@@ -14,9 +14,13 @@ RAY_DISTANCES = (0.0447, 0.1413, 0.2492, 0.3715, 0.5129, 0.6797, 0.8844, 1.1481,
 
 
 class Table(NamedTuple):
-    """The spread within a cluster, and each path's power in dB followed by its angles."""
+    """The spread within a cluster, and each path's power in dB followed by its angles.
+
+    `delays` are in units of the delay spread, with that of any line of sight first.
+    """
 
     spreads: tuple[float, float, float, float]
+    delays: tuple[float, ...]
     line_of_sight: Path | None
     clusters: tuple[Path, ...]
 
@@ -24,6 +28,11 @@ class Table(NamedTuple):
 TABLES: dict[ModelName, Table] = {
     "CDL-A": Table(
         spreads=(5.0, 11.0, 3.0, 3.0),
+        delays=(
+            0.0, 0.3819, 0.4025, 0.5868, 0.461, 0.5375, 0.6708, 0.575, 0.7618, 1.5375, 1.8978,
+            2.2242, 2.1718, 2.4942, 2.5119, 3.0582, 4.081, 4.4579, 4.5695, 4.7966, 5.0066, 5.3043,
+            9.6586,
+        ),
         line_of_sight=None,
         clusters=(
             (-13.4, -178.1, 51.3, 50.2, 125.4),
@@ -53,6 +62,11 @@ TABLES: dict[ModelName, Table] = {
     ),
     "CDL-B": Table(
         spreads=(10.0, 22.0, 3.0, 7.0),
+        delays=(
+            0.0, 0.1072, 0.2155, 0.2095, 0.287, 0.2986, 0.3752, 0.5055, 0.3681, 0.3697, 0.57,
+            0.5283, 1.1021, 1.2756, 1.5474, 1.7842, 2.0169, 2.8294, 3.0219, 3.6187, 4.1067, 4.279,
+            4.7834,
+        ),
         line_of_sight=None,
         clusters=(
             (0.0, 9.3, -173.3, 105.8, 78.9),
@@ -82,6 +96,11 @@ TABLES: dict[ModelName, Table] = {
     ),
     "CDL-C": Table(
         spreads=(2.0, 15.0, 3.0, 7.0),
+        delays=(
+            0.0, 0.2099, 0.2219, 0.2329, 0.2176, 0.6366, 0.6448, 0.656, 0.6584, 0.7935, 0.8213,
+            0.9336, 1.2285, 1.3083, 2.1704, 2.7105, 4.2589, 4.6003, 5.4902, 5.6077, 6.3065,
+            6.6374, 7.0427, 8.6523,
+        ),
         line_of_sight=None,
         clusters=(
             (-4.4, -46.6, -101.0, 97.2, 87.6),
@@ -112,6 +131,10 @@ TABLES: dict[ModelName, Table] = {
     ),
     "CDL-D": Table(
         spreads=(5.0, 8.0, 3.0, 3.0),
+        delays=(
+            0.0, 0.0, 0.035, 0.612, 1.363, 1.405, 1.804, 2.596, 1.775, 4.042, 7.937, 9.424, 9.708,
+            12.525,
+        ),
         line_of_sight=(-0.2, 0.0, -180.0, 98.5, 81.5),
         clusters=(
             (-13.5, 0.0, -180.0, 98.5, 81.5),
@@ -131,6 +154,10 @@ TABLES: dict[ModelName, Table] = {
     ),
     "CDL-E": Table(
         spreads=(5.0, 11.0, 3.0, 7.0),
+        delays=(
+            0.0, 0.0, 0.5133, 0.544, 0.563, 0.544, 0.7112, 1.9092, 1.9293, 1.9589, 2.6426, 3.7136,
+            5.4524, 12.0034, 20.6419,
+        ),
         line_of_sight=(-0.03, 0.0, -180.0, 99.6, 80.4),
         clusters=(
             (-22.03, 0.0, -180.0, 99.6, 80.4),
@@ -149,4 +176,4 @@ TABLES: dict[ModelName, Table] = {
             (-29.2, 57.6, -26.0, 104.6, 78.3),
         ),
     ),
-}
+}  # fmt: skip

@@ -7,8 +7,8 @@ from rispilot.core.cost import Cost
 from rispilot.core.designs.problem import Problem
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint
-from rispilot.core.kernels.base import inverse_root
 from rispilot.core.patterns import Patterns
+from rispilot.core.roots import inverse_root
 
 _RANGE = 1e8
 # Sparse eigenvectors have no phases to copy, and would all give the same combiner.

@@ -31,9 +31,12 @@ def joint(users: Users, pilots: int, rng: np.random.Generator) -> list[Patterns]
     """Return the refined design, and after it any others that might score better.
 
     It minimises the users' mean of tr(K - K A^H (A K A^H + C)^-1 A K) / tr(K) over all the Q R
-    rows A at once, where C is the covariance of noise and nuisances.
+    rows A at once, where C is the covariance of noise and nuisances. With delays, each of the
+    strongest delay bins counts as a user.
     """
     hardware, small = users.hardware, users.small
+    hurried = any(each.approximate and each.kernel.band for each in users.problems)
+    users = users.by_delay()
     if (modes := users.by_modes()) is not None:
         found = joint(modes, pilots, rng)
         return [Patterns.at_antennas(each.phase_shifts, hardware.antennas) for each in found]
@@ -44,14 +47,16 @@ def joint(users: Users, pilots: int, rng: np.random.Generator) -> list[Patterns]
     start = users.as_one(
         filling if small or hardware.rf_chains > 1 else _along_eigenvectors, pilots, rng
     )
-    bound = users.bound_db(pilots)
+    # Each of several users could reach its own bound only with all the pilots.
+    bound = users.bound_db(pilots) if len(users.problems) == 1 else -np.inf
     rivals = [start] if small and (one_row or hardware.discrete) else []
     if not hardware.discrete:
         if one_row:
             evaluations = _ROUGH_EVALUATIONS if rough else _EVALUATIONS
             return [refine(users, start, evaluations, bound_db=bound), *rivals]
         stalled_db = _DEAR_STALLED_DB * (_ROUGH if rough else 1)
-        return [refine(users, start, 2 * _EVALUATIONS, bound_db=bound, stalled_db=stalled_db)]
+        evaluations = _ROUGH_EVALUATIONS - 2 if hurried else 2 * _EVALUATIONS
+        return [refine(users, start, evaluations, bound_db=bound, stalled_db=stalled_db)]
     problem, exchanging = users.problems[0], small and one_row
     patterns = refine(users, start, _RELAXED_EVALUATIONS if exchanging else 2 * _EVALUATIONS)
     if exchanging:

@@ -13,10 +13,9 @@ from rispilot.core.designs.greedy import greedy, greedy_cost
 from rispilot.core.designs.joint import joint, joint_cost
 from rispilot.core.designs.paper import algorithm_1, algorithm_1_cost
 from rispilot.core.designs.problem import Problem
-from rispilot.core.designs.users import Users
+from rispilot.core.designs.users import MOST_BINS, Users
 from rispilot.core.errors import InputError
-from rispilot.core.estimators import Estimator
-from rispilot.core.estimators.mmse import posterior_cost
+from rispilot.core.estimators import Estimator, factoring_cost
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint
 from rispilot.core.patterns import Patterns
@@ -92,11 +91,19 @@ def objection(method: Method, hardware: Hardware, users: int) -> str | None:
 
 def design_cost(hardware: Hardware, kernel: Footprint, pilots: int, method: Method | None) -> Cost:
     """Return one user's cost of a design with its score and bound; with no method, of those."""
-    cost = posterior_cost(hardware, kernel, pilots) + Cost.of(0, kernel.entries)
+    cost = factoring_cost(hardware, kernel, pilots) + Cost.of(0, kernel.entries)
     if kernel.iterative:
         block = pilots * hardware.rf_chains + 16
         cost += Cost.of(2 * block * hardware.antennas * kernel.entries, 3 * block * hardware.size)
-    return cost if method is None else cost + _METHODS[method].cost(hardware, kernel, pilots)
+    if method is None:
+        return cost
+    search = _METHODS[method].cost(hardware, kernel, pilots)
+    bins = min(kernel.nodes, MOST_BINS[0]) if method == "armo-joint" else 0
+    return (
+        cost
+        + search.repeated(max(bins, 1))
+        + Cost.of(bins * kernel.products, 2 * bins * kernel.entries)
+    )
 
 
 def fewest_pilots(

@@ -35,10 +35,11 @@ class Problem:
 
     @cached_property
     def cascaded(self) -> Kernel:
-        """The kernel of the first N columns."""
-        if not self.hardware.direct_path:
-            return self.kernel
-        return self.kernel.restrict(slice(self.hardware.elements))
+        """The kernel of the first N columns, as the mean over any band."""
+        kernel = self.kernel
+        if self.hardware.direct_path:
+            kernel = kernel.restrict(slice(self.hardware.elements))
+        return kernel if kernel.band is None else kernel.band.mean
 
     @cached_property
     def direct(self) -> Complex:
@@ -74,7 +75,11 @@ class Problem:
         """Return the NMSE that no `pilots` patterns of this hardware, or of `energy`, can pass."""
         energy = np.inf if self._correlated else max(energy, pilots * self.hardware.pilot_energy)
         total, rows = self.cascaded.power(self.hardware.elements), pilots * self.hardware.rf_chains
-        bound = bound_db(self.cascaded.eigenvalues(rows), total, rows, energy, self.noise_variance)
+        values, noise, share = self.cascaded.eigenvalues(rows), self.noise_variance, 1.0
+        if (band := self.kernel.band) is not None:
+            # Taps are never easier than one tap with their mean kernel, and rows for all of it.
+            rows, noise, share = len(values), noise / len(band.basis), values.sum() / total
+        bound = bound_db(values, share * total, rows, energy, noise) + decibels(share)
         return bound + decibels(self.calibration.factor)
 
     def space(self, pilots: int, single_range: float, double_range: float) -> "SearchSpace":

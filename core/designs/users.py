@@ -11,12 +11,14 @@ from scipy.linalg import blas
 from rispilot.core.arrays import Real, decibels
 from rispilot.core.designs.problem import Problem
 from rispilot.core.hardware import Hardware
-from rispilot.core.kernels import DenseKernel, Kernel
+from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel
 from rispilot.core.kernels.base import is_small
 from rispilot.core.patterns import Patterns
 
 # Modes whose powers share a step of this size want much the same patterns.
 _ALIKE_DB, _FAINTEST = 3.0, 1e-6
+# The delay bins that a design weighs apart, for a known kernel and for a rough one.
+MOST_BINS, _FEWEST_BINS = (14, 6), 4
 
 Search = Callable[[Problem, int, np.random.Generator], Patterns]
 
@@ -63,6 +65,23 @@ class Users:
         shares = zip(self.problems, np.bincount(turns).tolist(), strict=False)
         parts = (search(problem, share, rng) for problem, share in shares if share)
         return reduce(Patterns.followed_by, parts)
+
+    def by_delay(self) -> "Users":
+        """Return narrowband users whose error stands for that of these over their bands."""
+        frequencies, elements = self.hardware.frequencies, self.hardware.elements
+        problems, weights = [], []
+        for problem, weight in zip(self.problems, self.weights, strict=True):
+            if frequencies is None or (band := problem.kernel.band) is None:
+                problems.append(problem)
+                weights.append(weight)
+                continue
+            most = max(MOST_BINS[band.rough] // len(self.problems), _FEWEST_BINS)
+            for kernel, share in band.by_delay(frequencies, elements, most):
+                if band.columns < problem.kernel.columns:
+                    kernel = JoinedKernel(kernel, problem.kernel.restrict(slice(elements, None)))
+                problems.append(replace(problem, kernel=kernel))
+                weights.append(weight * share)
+        return Users(problems, np.array(weights))
 
     def by_modes(self) -> "Users | None":
         """Return one-antenna users whose error is a digital receiver's, if the kernels allow."""

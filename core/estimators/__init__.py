@@ -7,6 +7,7 @@ from rispilot.core.estimators.estimator import (
     Estimator,
     EstimatorName,
     estimate_cost,
+    factoring_cost,
 )
 from rispilot.core.estimators.sequential import SequentialEstimator
 
@@ -18,4 +19,5 @@ __all__ = [
     "EstimatorName",
     "SequentialEstimator",
     "estimate_cost",
+    "factoring_cost",
 ]

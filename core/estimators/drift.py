@@ -9,7 +9,7 @@ from rispilot.core.estimators.mmse import Posterior
 
 _MOST_STEPS = 12
 _SETTLED = 1e-4
-_PREDICTION_DRAWS = 32
+_PREDICTION_DRAWS, _PREDICTION_SAMPLES = 32, 8192
 
 
 class Steadied(NamedTuple):
@@ -46,7 +46,7 @@ def expected_nmse(model: Posterior, basis: Real | None) -> float:
     """Return the NMSE of whole frames before any is received, with the drift's share of it."""
     if basis is None:
         return model.error / model.prior
-    frames = model.samples(complex_normal(np.random.default_rng(0), _PREDICTION_DRAWS, len(basis)))
+    frames = model.samples(complex_normal(np.random.default_rng(0), _draws(len(basis)), len(basis)))
     added = _added_error(model, *_linearise(model, frames, basis))
     return (model.error + added) / model.prior
 
@@ -61,8 +61,12 @@ def _linearise(model: Posterior, samples: Complex, basis: Real) -> tuple[Complex
 
 def _added_error(model: Posterior, slopes: Complex, covariance: Real) -> float:
     # A sample of the frames is enough for a mean, and spares a product three times the estimate's.
-    slopes, covariance = slopes[:_PREDICTION_DRAWS], covariance[:_PREDICTION_DRAWS]
+    slopes, covariance = (each[: _draws(slopes.shape[2])] for each in (slopes, covariance))
     values, vectors = np.linalg.eigh(covariance)
     spread = (vectors * np.sqrt(values.clip(0))[:, None, :]).transpose(0, 2, 1) @ slopes
     moved = model.channels(spread.reshape(-1, spread.shape[2]))[..., : model.elements]
-    return float(power(moved).sum()) / len(slopes)
+    return 3 * float(power(moved).sum()) / len(moved)
+
+
+def _draws(samples: int) -> int:
+    return min(max(_PREDICTION_SAMPLES // samples, 2), _PREDICTION_DRAWS)

@@ -1,12 +1,14 @@
 """Estimate channels from an observation, keeping the factorisations that the next one needs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from rispilot.core.arrays import Complex, Integers, Real, decibels
+from rispilot.core.band import Piece, interpolated
 from rispilot.core.cost import Cost
 from rispilot.core.estimators.classical import (
     Solver,
@@ -18,9 +20,10 @@ from rispilot.core.estimators.classical import (
 from rispilot.core.estimators.drift import expected_nmse, remove_drift
 from rispilot.core.estimators.fit import FitTest, Misfit, Mistake, strays
 from rispilot.core.estimators.mmse import DensePosterior, Posterior, posterior, posterior_cost
+from rispilot.core.estimators.wide import WidePosterior, wide_posterior, wide_posterior_cost
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint, Kernel
-from rispilot.core.measurement import Measurement
+from rispilot.core.measurement import Measurement, drift_basis
 from rispilot.core.observation import Observation
 from rispilot.core.patterns import Patterns
 
@@ -64,11 +67,46 @@ AS_MODELLED = Calibration()
 class _Prepared:
     """What has been factored for one measurement."""
 
-    def __init__(self, measurement: Measurement) -> None:
-        self.measurement, self.live = measurement, int(measurement.live.sum())
+    def __init__(
+        self,
+        hardware: Hardware,
+        patterns: Patterns,
+        indices: Integers | None = None,
+        amplitudes: Real | None = None,
+    ) -> None:
+        # Amplitudes that differ between subcarriers, (S, q), cannot be part of the rows.
+        apart = amplitudes is not None and amplitudes.ndim == 2
+        self.measurement = Measurement(hardware, patterns, indices, None if apart else amplitudes)
+        shape = hardware.subcarriers, len(self.measurement.rows)
+        self._amplitudes = amplitudes if amplitudes is not None and apart else np.ones(shape)
         self.posterior: Posterior | None = None
         self.test: FitTest | None = None
         self.solvers: dict[EstimatorName, Solver] = {}
+
+    @cached_property
+    def sent(self) -> np.ndarray:
+        """(S n,), false for a sample of the frame that was not sent, or repeats others."""
+        chains = self.measurement.rows.chains
+        return np.ravel((self._amplitudes > 0).repeat(chains, axis=1) & self.measurement.live)
+
+    @property
+    def live(self) -> int:
+        """How many of the samples that `posterior` takes at once count."""
+        wide = isinstance(self.posterior, WidePosterior)
+        return int((self.sent if wide else self.measurement.live).sum())
+
+    @property
+    def drift(self) -> Real | None:
+        """The drift's basis over those samples; a frame's subcarriers share its terms."""
+        basis, wide = self.measurement.drift, isinstance(self.posterior, WidePosterior)
+        return np.tile(basis, (len(self._amplitudes), 1)) if wide and basis is not None else basis
+
+    def factored(self, kernel: Kernel, noise_variance: float) -> Posterior:
+        """Return the posterior of a snapshot or, if the kernel has a band, of a whole frame."""
+        rows, hardware = self.measurement.rows, self.measurement.hardware
+        if kernel.band is None:
+            return posterior(kernel, rows, noise_variance, hardware.elements)
+        return wide_posterior(kernel, rows, self._amplitudes, noise_variance, hardware)
 
 
 class Estimator:
@@ -84,9 +122,9 @@ class Estimator:
     ) -> None:
         self.kernel, self.hardware, self.patterns = kernel, hardware, patterns
         self.noise_variance, self.calibration = noise_variance, calibration
-        self._whole = _Prepared(Measurement(hardware, patterns))
-        # A caller repeats its subset of pilots and its symbols, or never does, so one is kept.
-        self._variant: tuple[bytes, _Prepared] = b"", self._whole
+        self._whole = _Prepared(hardware, patterns)
+        # A caller repeats its subset of pilots and its symbols, or never does, so few are kept.
+        self._variants: dict[bytes, _Prepared] = {}
 
     @property
     def measurement(self) -> Measurement:
@@ -99,6 +137,11 @@ class Estimator:
         return self._posterior(self._whole)
 
     @property
+    def joint(self) -> bool:
+        """Whether a frame's subcarriers are estimated together."""
+        return self.hardware.frequencies is not None and self.kernel().band is not None
+
+    @property
     def factored(self) -> bool:
         """Whether `whole` has been computed."""
         return self._whole.posterior is not None
@@ -106,7 +149,7 @@ class Estimator:
     @cached_property
     def nmse_db(self) -> float:
         """The NMSE to expect of whole frames."""
-        return self.calibration.nmse_db(expected_nmse(self.whole, self.measurement.drift))
+        return self.calibration.nmse_db(expected_nmse(self.whole, self._whole.drift))
 
     def plain_gain(self, dtype: np.dtype) -> Complex | None:
         """Return G, (Q R, D), if the flattened estimate is just received.ravel() @ G.
@@ -132,20 +175,20 @@ class Estimator:
         )
 
     def mmse(self, observed: Observation) -> Estimate:
-        """Return K A^H (A K A^H + noise I)^-1 y for each snapshot; with drift, at mid-frame."""
-        values, parts = observed.demodulated(), []
-        drift, error, surprise, live = np.zeros((len(values), 3)), 0.0, 0.0, 0
-        for chosen, amplitudes in observed.by_amplitudes():
-            prepared = self._prepared(observed.indices, amplitudes)
-            measurement, model = prepared.measurement, self._posterior(prepared)
-            samples = measurement.samples(values[chosen])
-            samples, drift[chosen], added = remove_drift(model, samples, measurement.drift)
-            parts.append((chosen, model.estimate(samples)))
-            error += (model.error + added) * len(samples) / len(values)
+        """Return K A^H (A K A^H + noise I)^-1 y for each snapshot or band, at mid-frame."""
+        parts, error, surprise, live = [], 0.0, 0.0, 0
+        drift = np.zeros((len(observed.snapshots), 3))
+        for chosen, prepared, samples in self._samples(observed, self.joint):
+            model = self._posterior(prepared)
+            samples, terms, added = remove_drift(model, samples, prepared.drift)
+            parts.append((chosen, channels := model.estimate(samples)))
+            drift[chosen] = terms.repeat(len(channels) // len(terms), axis=0)
+            error += (model.error + added) * len(channels) / len(drift)
             surprise, live = surprise + model.surprise(samples), live + prepared.live * len(samples)
-        fit = surprise / live if live else 1.0
+        band = self.kernel().band
+        channels = self._interpolated(_gathered(parts), observed, band.columns if band else 0)
         nmse_db = self.calibration.nmse_db(error / model.prior)
-        return Estimate(_gathered(parts), error, nmse_db, fit, drift)
+        return Estimate(channels, error, nmse_db, surprise / live if live else 1.0, drift)
 
     def misfit(
         self, observed: Observation, estimate: Estimate, mistakes: Sequence[Mistake]
@@ -166,15 +209,9 @@ class Estimator:
 
     def classical(self, observed: Observation, name: EstimatorName) -> Complex:
         """Return the `ls` or `omp` channels. Only finding a drift draws on the kernel."""
-        values, parts = observed.demodulated(), []
-        for chosen, amplitudes in observed.by_amplitudes():
-            prepared = self._prepared(observed.indices, amplitudes)
+        parts = []
+        for chosen, prepared, samples in self._samples(self._steadied(observed), joint=False):
             measurement, solvers = prepared.measurement, prepared.solvers
-            samples = measurement.samples(values[chosen])
-            if measurement.drift is not None:
-                samples = remove_drift(
-                    self._posterior(prepared), samples, measurement.drift
-                ).samples
             if name not in solvers:
                 solvers[name] = (
                     least_squares(measurement)
@@ -182,25 +219,59 @@ class Estimator:
                     else matching_pursuit(measurement, self.noise_variance)
                 )
             parts.append((chosen, solvers[name](samples)))
-        return _gathered(parts)
+        return self._interpolated(_gathered(parts), observed, 0)
+
+    def _steadied(self, observed: Observation) -> Observation:
+        if not self.hardware.phase_drift:
+            return observed
+        pilots = slice(None) if observed.indices is None else observed.indices
+        phases = self.mmse(observed).drift @ drift_basis(len(self.patterns))[pilots].T
+        turns = np.exp(-1j * phases).reshape(*observed.values.shape[:3], 1)
+        return replace(observed, values=observed.values * turns)
+
+    def _samples(
+        self, observed: Observation, joint: bool
+    ) -> Iterator[tuple[Integers | slice, _Prepared, Complex]]:
+        """Yield the snapshots that were sent alike, and their samples: a row each, or a frame's."""
+        values, together = observed.demodulated(), self.hardware.subcarriers if joint else 1
+        for chosen, amplitudes in observed.by_amplitudes(together):
+            prepared = self._prepared(observed.indices, amplitudes)
+            samples = prepared.measurement.samples(values[chosen])
+            if joint:
+                samples = samples.reshape(-1, prepared.sent.size) * prepared.sent
+            yield chosen, prepared, samples
+
+    def _interpolated(self, channels: Complex, observed: Observation, column: int) -> Complex:
+        """Give subcarriers with no pilots the columns from `column` on, by interpolation."""
+        frequencies = self.hardware.frequencies
+        if frequencies is None or observed.symbols is None or column == self.hardware.columns:
+            return channels
+        sent = np.broadcast_to(observed.symbols.any(axis=2), observed.values.shape[:2])
+        by_frame = channels.reshape(*sent.shape, *channels.shape[1:])[..., column:]
+        for kind in np.unique(sent[sent.any(axis=1) & ~sent.all(axis=1)], axis=0):
+            frames = np.flatnonzero((sent == kind).all(axis=1))
+            known = by_frame[np.ix_(frames, kind)].swapaxes(0, 1)
+            piece = Piece(np.flatnonzero(kind), known.reshape(len(known), -1))
+            found = interpolated(frequencies, piece)[~kind].reshape(-1, *known.shape[1:])
+            by_frame[np.ix_(frames, ~kind)] = found.swapaxes(0, 1)
+        return channels
 
     def _prepared(self, indices: Integers | None, amplitudes: Real | None) -> _Prepared:
         if indices is None and amplitudes is None:
             return self._whole
         parts = [b"" if part is None else part.tobytes() for part in (indices, amplitudes)]
-        key, (known, prepared) = b"%d:" % len(parts[0]) + b"".join(parts), self._variant
-        if key != known:
-            prepared = _Prepared(Measurement(self.hardware, self.patterns, indices, amplitudes))
+        key = b"%d:" % len(parts[0]) + b"".join(parts)
+        if (prepared := self._variants.get(key)) is None:
+            prepared = _Prepared(self.hardware, self.patterns, indices, amplitudes)
             whole = self._whole.posterior
-            if amplitudes is None and indices is not None and isinstance(whole, DensePosterior):
+            if amplitudes is None and indices is not None and whole is not None:
                 prepared.posterior = whole.select(self.measurement.rows_of(indices))
-            self._variant = key, prepared
+            self._variants = dict([*self._variants.items()][-1:]) | {key: prepared}
         return prepared
 
     def _posterior(self, prepared: _Prepared) -> Posterior:
         if prepared.posterior is None:
-            rows, elements = prepared.measurement.rows, self.hardware.elements
-            prepared.posterior = posterior(self.kernel(), rows, self.noise_variance, elements)
+            prepared.posterior = prepared.factored(self.kernel(), self.noise_variance)
         return prepared.posterior
 
 
@@ -210,6 +281,8 @@ def estimate_cost(
     """Return the cost of an estimate, with a factorisation for each set of the symbols' moduli."""
     (snapshots, pilots, chains), size = observed.snapshots.shape, hardware.size
     factoring, rows = Cost(3e-4), pilots * chains
+    if kernel.nodes and (name == "mmse" or hardware.phase_drift):
+        return _joint_cost(hardware, kernel, observed)
     if name == "mmse" or hardware.phase_drift:
         factoring += posterior_cost(hardware, kernel, pilots)
     if name == "ls":
@@ -222,6 +295,26 @@ def estimate_cost(
     if name == "omp":
         cost += matching_pursuit_cost(hardware, pilots, snapshots)
     return cost + factoring.repeated(observed.amplitude_kinds())
+
+
+def factoring_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
+    """Return the cost of `Estimator.whole`."""
+    if kernel.nodes:
+        return wide_posterior_cost(hardware, kernel, pilots, 1)
+    return posterior_cost(hardware, kernel, pilots)
+
+
+def _joint_cost(hardware: Hardware, kernel: Footprint, observed: Observation) -> Cost:
+    frames, subcarriers, pilots, chains = observed.values.shape
+    rows, size, turns = pilots * chains, hardware.size, 25 if hardware.phase_drift else 1
+    kinds = min(observed.amplitude_kinds(), subcarriers)
+    factoring = wide_posterior_cost(hardware, kernel, pilots, kinds)
+    joint = min(rows * kernel.nodes, 4096)
+    each = kernel.nodes * (size * (kernel.taps * rows + subcarriers) + turns * rows * 2 * joint)
+    held = subcarriers * (3 * size + 12 * rows) + 3 * kernel.taps * kernel.nodes * rows
+    return factoring.repeated(observed.amplitude_kinds(subcarriers)) + Cost.of(
+        frames * each, frames * held
+    )
 
 
 def _gathered(parts: list[tuple[Integers | slice, Complex]]) -> Complex:

@@ -56,6 +56,10 @@ class Posterior(ABC):
         """Return K A^H (A K A^H + noise I)^-1 y, (k, M, columns), for samples (k, n)."""
         return self.channels(self.innovations(samples))
 
+    def select(self, rows: Integers) -> "Posterior | None":
+        """Return the posterior given only the samples at `rows`, if that needs no kernel."""
+        return None
+
     def surprise(self, samples: Complex) -> float:
         """Return the sum of y^H (A K A^H + noise I)^-1 y over samples (k, n); it should be k n."""
         return energy(self.innovations(samples))
@@ -141,7 +145,6 @@ class DensePosterior(Posterior):
         return np.kron(inverse.real, np.eye(2)) + np.kron(inverse.imag, [[0, -1], [1, 0]])
 
     def select(self, rows: Integers) -> "DensePosterior":
-        """Return the posterior given only the samples at `rows`, without the kernel."""
         count = len(rows)
         basis, upper = np.linalg.qr(self.mixing[rows].conj().T, mode="complete")
         loadings = np.tensordot(basis.T, self.loadings, 1)
@@ -198,7 +201,7 @@ def dense_posterior(
 
 
 def posterior_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
-    """Return the cost of `posterior`."""
+    """Return the cost of `posterior`, which is for one subcarrier."""
     rows, size, parts = pilots * hardware.rf_chains, hardware.size, 1
     if hardware.digital and kernel.separable:
         rows, size, parts = pilots, hardware.columns, hardware.antennas

@@ -12,20 +12,25 @@ from rispilot.core.observation import Observation
 
 
 class SequentialEstimator:
-    """One frame so far: `indices`, (q,), and their demodulated `values`, (q, R)."""
+    """One frame so far: which pilots have come, and their demodulated values, (S, q, R)."""
 
     def __init__(self, estimator: Estimator) -> None:
-        self._estimator, whole = estimator, estimator.whole
-        # A posterior in modes is cheap enough to factor anew, and too large to hold row by row.
-        self._rows = _GrowingPosterior(whole) if isinstance(whole, DensePosterior) else None
+        self._estimator, whole, hardware = estimator, estimator.whole, estimator.hardware
+        # Other posteriors are cheap enough to cut or factor anew, and too large to hold row by row.
+        self._rows = None
+        if isinstance(whole, DensePosterior) and hardware.frequencies is None:
+            self._rows = _GrowingPosterior(whole)
         self._indices = np.zeros(len(estimator.patterns), np.int64)
-        self._values = np.zeros(estimator.patterns.combiners.shape[:2], complex)
+        self._values = np.zeros(
+            (hardware.subcarriers, *estimator.patterns.combiners.shape[:2]), complex
+        )
+        self._sent = np.zeros(self._values.shape[:2])
         self.count = 0
 
     @property
     def values(self) -> Complex:
         """What has been received."""
-        return self._values[: self.count]
+        return self._values[:, : self.count]
 
     def restart(self) -> None:
         """Begin the next frame."""
@@ -33,29 +38,34 @@ class SequentialEstimator:
         if self._rows is not None:
             self._rows.restart()
 
-    def add(self, indices: Integers, values: Complex) -> None:
-        """Take in pilots that this frame does not have yet, with their `values`, (q, R)."""
+    def add(self, pilots: Observation) -> None:
+        """Take in pilots that this frame lacks, whose symbols have modulus one or zero."""
+        assert pilots.indices is not None
+        sent = pilots.snapshot_symbols != 0
+        heard = sent.any(axis=0)
+        indices, values = pilots.indices[heard], pilots.demodulated()[:, heard]
         place = slice(self.count, self.count + len(indices))
-        self._indices[place], self._values[place], self.count = indices, values, place.stop
+        self._indices[place], self._values[:, place] = indices, values
+        self._sent[:, place], self.count = sent[:, heard], place.stop
         if self._rows is not None and len(indices):
             measurement = self._estimator.measurement
-            self._rows.add(
-                measurement.rows_of(indices), measurement.samples(values[None], indices)[0]
-            )
+            self._rows.add(measurement.rows_of(indices), measurement.samples(values, indices)[0])
 
     def estimate(self) -> tuple[Complex, float]:
-        """Return the channel, (M, columns), and its expected NMSE in dB."""
-        estimator, hardware = self._estimator, self._estimator.hardware
-        if not self.count:
-            return np.zeros((hardware.antennas, hardware.columns), complex), 0.0
+        """Return the channels, (S, M, columns), and their expected NMSE in dB."""
+        estimator, hardware, count = self._estimator, self._estimator.hardware, self.count
+        if not count:
+            return np.zeros(
+                (hardware.subcarriers, hardware.antennas, hardware.columns), complex
+            ), 0.0
         if self._rows is not None:
             channel, nmse = self._rows.estimate(estimator.measurement.drift)
-            return channel, estimator.calibration.nmse_db(nmse)
-        so_far = Observation.of_frames(
-            estimator.patterns, self.values[None], self._indices[: self.count]
-        )
+            return channel[None], estimator.calibration.nmse_db(nmse)
+        sent = self._sent[None, :, :count]
+        symbols = None if sent.all() else sent
+        so_far = Observation(estimator.patterns, self.values[None], self._indices[:count], symbols)
         estimate = estimator.mmse(so_far)
-        return estimate.channels[0], estimate.nmse_db
+        return estimate.channels, estimate.nmse_db
 
 
 class _GrowingPosterior:

@@ -7,6 +7,8 @@ from rispilot.core.kernels.factor import FactorKernel
 from rispilot.core.kernels.forms import from_form
 from rispilot.core.kernels.joined import JoinedKernel
 from rispilot.core.kernels.kronecker import KroneckerKernel
+from rispilot.core.kernels.sets import Listed
+from rispilot.core.kernels.wide import WideKernel
 
 __all__ = [
     "DenseKernel",
@@ -16,6 +18,8 @@ __all__ = [
     "JoinedKernel",
     "Kernel",
     "KroneckerKernel",
+    "Listed",
+    "WideKernel",
     "check_cost",
     "checked_covariance",
     "checked_dense",

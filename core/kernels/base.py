@@ -1,19 +1,23 @@
 """The interface through which designs and estimators see a kernel."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, get_lapack_funcs, lapack
+from scipy.linalg import get_blas_funcs
 
 from rispilot.core.arrays import Complex, Real
 from rispilot.core.patterns import Patterns
+from rispilot.core.roots import hermitian_root, inverse_root
+
+if TYPE_CHECKING:
+    from rispilot.core.kernels.wide import WideKernel
 
 # Up to this many channel entries, working on the whole matrix is the fastest way.
 SMALL_SIZE = 1280
 
 
-# A kernel's arrays by name: `dense`, `factor` or `kronecker`, and `direct` for a path beside it.
+# A kernel's arrays by name: `dense`, `factor`, `kronecker` or `band`, and `direct` beside it.
 Form = dict[str, Any]
 
 
@@ -29,11 +33,17 @@ class Footprint(NamedTuple):
         entries: how many numbers it holds.
         iterative: its eigenvectors must be searched for.
         separable: it has `Modes`.
+        nodes: its dimensions across frequency; zero if it has no delays.
+        taps: the kernels that those need.
+        products: the multiplications that take one row through all of those.
     """
 
     entries: int = 0
     iterative: bool = False
     separable: bool = False
+    nodes: int = 0
+    taps: int = 0
+    products: int = 0
 
 
 class Modes(NamedTuple):
@@ -137,6 +147,11 @@ class Kernel(ABC):
         """The independent modes that a digital receiver can tell apart, if the form shows any."""
         return None
 
+    @property
+    def band(self) -> "WideKernel | None":
+        """How its first columns vary with frequency. Any others are new on each subcarrier."""
+        return None
+
     def power(self, elements: int) -> float:
         """Return the total variance of the first `elements` columns."""
         return float(self.diagonal()[:, :elements].sum())
@@ -181,30 +196,8 @@ def explain(cross: Complex, patterns: Patterns, noise: Complex) -> tuple[float, 
     return variance, gain + patterns.mix(by_noise), by_noise
 
 
-def inverse_root(gram: Complex) -> Complex:
-    """Return the inverse of the lower Cholesky factor of `gram`."""
-    factorise, invert = get_lapack_funcs(("potrf", "trtri"), (gram,))
-    lower, failed = factorise(gram, lower=1)
-    if failed:
-        raise np.linalg.LinAlgError("the Gram matrix is not positive definite")
-    return np.asarray(invert(lower, lower=1, overwrite_c=1)[0])
-
-
 def nearest_patterns(vectors: Complex, antennas: int) -> Patterns:
     """Return the unconstrained patterns that see most of each channel in `vectors`, (k, D)."""
     blocks = vectors.reshape(len(vectors), antennas, -1)
     combiners = np.linalg.eigh(blocks @ blocks.conj().transpose(0, 2, 1))[1][:, None, :, -1]
     return Patterns(combiners, (combiners.conj() @ blocks)[:, 0].conj())
-
-
-def hermitian_root(matrix: Complex) -> Complex:
-    """Return R, (D, rank), with R R^H = matrix, which must be positive semidefinite.
-
-    Pivoted Cholesky on a unit diagonal, so weak entries survive beside far stronger ones.
-    """
-    scale = np.sqrt(matrix.diagonal().real.clip(0))
-    safe = np.where(scale > 0, scale, 1)
-    lower, pivots, rank, _ = lapack.zpstrf(matrix / safe / safe[:, None], lower=1)
-    root = np.zeros((len(matrix), max(rank, 1)), np.complex128)
-    root[pivots - 1, :rank] = np.tril(lower[:, :rank])
-    return np.asarray(root * scale[:, None])

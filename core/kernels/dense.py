@@ -35,7 +35,8 @@ class DenseKernel(Kernel):
         return DenseKernel(kept.reshape(self.antennas * kept.shape[1], -1), self.antennas)
 
     def scaled(self, gain: float, dtype: type = np.complex128) -> Kernel:
-        return DenseKernel((self.matrix * gain).astype(dtype, copy=False), self.antennas)
+        scaled = np.multiply(self.matrix, gain, dtype=np.result_type(self.matrix, dtype))
+        return DenseKernel(scaled.astype(dtype, copy=False), self.antennas)
 
     def surface_form(self, combiners: Complex) -> Complex:
         weights = combiners.conj().T @ combiners

@@ -8,6 +8,7 @@ from scipy.linalg import block_diag
 from rispilot.core.arrays import Complex, Real
 from rispilot.core.kernels.base import Footprint, Form, Kernel, Latent, Modes
 from rispilot.core.kernels.dense import DenseKernel
+from rispilot.core.kernels.wide import WideKernel
 from rispilot.core.patterns import Patterns
 
 
@@ -24,7 +25,16 @@ class JoinedKernel(Kernel):
 
     @property
     def footprint(self) -> Footprint:
-        return Footprint(self.nbytes // 16, self.left.footprint.iterative, self.modes is not None)
+        left = self.left.footprint
+        entries = left.entries + self.right.footprint.entries
+        return left._replace(entries=entries, separable=self.modes is not None)
+
+    @property
+    def band(self) -> WideKernel | None:
+        return self.left.band
+
+    def power(self, elements: int) -> float:
+        return self.left.power(elements) + self.right.power(max(elements - self.left.columns, 0))
 
     @cached_property
     def modes(self) -> Modes | None:

@@ -13,11 +13,11 @@ from rispilot.core.kernels.base import (
     Kernel,
     Latent,
     Modes,
-    inverse_root,
     is_small,
     nearest_patterns,
 )
 from rispilot.core.patterns import Patterns
+from rispilot.core.roots import inverse_root
 
 _KRYLOV_DEPTH = 3
 _KRYLOV_MARGIN = 16

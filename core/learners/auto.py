@@ -10,6 +10,8 @@ import numpy as np
 from rispilot.core.arrays import Complex, Real, energy
 from rispilot.core.designs import Problem
 from rispilot.core.estimators import Calibration
+from rispilot.core.kernels import Kernel
+from rispilot.core.learners.band_belief import belief_of
 from rispilot.core.learners.base import (
     ChannelFrame,
     Checkpoint,
@@ -22,12 +24,12 @@ from rispilot.core.learners.base import (
     as_channels,
     leading_factor,
 )
-from rispilot.core.learners.belief import Belief
-from rispilot.core.learners.blocks import definite
 from rispilot.core.learners.diagnosis import without_zeros
 from rispilot.core.learners.evidence import evidence
+from rispilot.core.learners.frame_gains import Gain
 from rispilot.core.learners.state import State
 from rispilot.core.learners.update import Update, stepped
+from rispilot.core.learners.window import Kept
 
 # An estimate that the link does not learn from may come late, when the forecast no longer holds.
 _LATE_SHARE = 1e-3
@@ -41,7 +43,7 @@ class AutoLearner(Learner):
     def __init__(self, model: LinkModel, state: State | None = None) -> None:
         super().__init__(model)
         self.state = state or State.blank(model)
-        self._belief = Belief(model, self.state)
+        self._belief = belief_of(model, self.state)
 
     @property
     def informed(self) -> bool:
@@ -55,7 +57,9 @@ class AutoLearner(Learner):
         drift = self._drift(sent)
         item = evidence(sent, self.model.hardware, drift if len(drift) else None)
         if item.parts:
-            state, estimate = Update(self._belief, sent, item, drift).run()
+            state, item = self.state.admitting(self.model, item)
+            belief = self._belief if state is self.state else belief_of(self.model, state)
+            state, estimate = Update(belief, sent, item, drift).run()
         else:
             state = self.state.counted(self._belief.time_of(frame.time), self.model.window)
             estimate = self.recall(sent)
@@ -66,14 +70,27 @@ class AutoLearner(Learner):
             estimate = estimate._replace(doubts=("zeros", *estimate.doubts))
         return after, estimate
 
-    def refitted(self, channel: Complex) -> Self:
+    def holding(self, frames: Sequence[Frame]) -> Self:
+        """Return the learner with `frames` in its window, untested, at gains by their power."""
+        state, latest = self.state, self.state.frames[-1]
+        for frame in map(without_zeros, frames):
+            drift = self._drift(frame)
+            item = evidence(frame, self.model.hardware, drift if len(drift) else None)
+            if item.parts and state.modes:
+                item = item.in_bins(state.modes.band)
+                gain = latest.gain.value * (item.white_level / latest.evidence.white_level) ** 0.5
+                kept = Kept(state.count, state.time + 1, item, drift, Gain(gain, gain))
+                state = state.counted(kept.time, self.model.window, kept)
+                state = state.with_modes_of(item, self._belief.noise, self.model.window)
+        return type(self)(self.model, replace(state, seen=self.state.seen))
+
+    def refitted(self, channels: Complex) -> Self:
         """Return the learner after one more step of its components, given a recent estimate."""
         if not self.state.frames:
             return self
-        cascaded = channel[:, : self.model.hardware.elements].ravel()
-        return type(self)(
-            self.model, stepped(self.model, self.state, self._belief.kernel, cascaded)
-        )
+        cascaded = channels[:, :, : self.model.hardware.elements].reshape(len(channels), -1)
+        state = stepped(self.model, self.state, self._belief.blend.mean, cascaded)
+        return type(self)(self.model, state)
 
     def checkpoint(self) -> Checkpoint:
         return self.state.checkpoint()
@@ -84,42 +101,48 @@ class AutoLearner(Learner):
     def _learned(self) -> Problem:
         accuracy = self.state.accuracy
         calibration = Calibration(accuracy.factor, accuracy.floor)
-        return self._problem(self.state.level * self._belief.kernel.astype(complex), calibration)
+        return self._problem(self._belief.blend.whole(self.state.level), calibration)
 
     @cached_property
     def problem(self) -> Problem:
-        if (forecast := self._belief.forecast(None)) is None:
+        if not (forecasts := self._belief.forecasts(None)):
             return self.statistics
-        moment = forecast.covariance() + forecast.mean_moment() + _LATE_SHARE * forecast.kernel
-        return self._problem(abs(self.state.centre) ** 2 * moment, self.statistics.calibration)
+        moments = [
+            each.covariance() + each.mean_moment() + _LATE_SHARE * each.kernel for each in forecasts
+        ]
+        kernel = self._belief.joined(moments, abs(self.state.centre) ** 2)
+        return self._problem(kernel, self.statistics.calibration)
 
     def unknown(self, time: float | None = None) -> Problem:
-        factor = self.state.accuracy.factor
-        if (forecast := self._belief.forecast(time)) is None:
-            return replace(self.statistics, calibration=Calibration(factor))
-        error, mean = forecast.covariance(), forecast.mean_moment()
+        state, belief, elements = self.state, self._belief, self.model.hardware.elements
+        if not (forecasts := belief.forecasts(time)):
+            return replace(self.statistics, calibration=Calibration(state.accuracy.factor))
         # The next gain is unknown too, so some pilot must look along the mean.
-        kernel = error + self.state.jitter.total * mean
-        share = kernel.trace().real / (error.trace().real + mean.trace().real)
-        return self._problem(abs(self.state.centre) ** 2 * kernel, Calibration(factor * share))
+        jitter, gain = state.jitter.total, abs(state.centre) ** 2
+        kernel = belief.joined(
+            [each.covariance() + jitter * each.mean_moment() for each in forecasts], gain
+        )
+        mean, left = belief.channels(forecasts)[1], kernel.power(elements)
+        share = left / (left + (1 - jitter) * gain * energy(mean) / len(mean))
+        return self._problem(kernel, Calibration(state.accuracy.factor * share))
 
     def expected_channels(self, time: float | None = None) -> Expected:
-        if (forecast := self._belief.forecast(time)) is None:
+        state, belief, hardware = self.state, self._belief, self.model.hardware
+        if not (forecasts := belief.forecasts(time)):
             return super().expected_channels(time)
-        state, hardware = self.state, self.model.hardware
-        count = forecast.mean.shape[1]
-        factor = np.hstack([forecast.mean / count**0.5, leading_factor(forecast.covariance())])
+        snapshots, mean = belief.channels(forecasts)
+        error, count = belief.joined([each.covariance() for each in forecasts], 1.0), len(mean)
+        factor = np.hstack([mean.T / count**0.5, leading_factor(error.dense())])
         cascaded = as_channels(factor, hardware)
         direct = np.zeros((*cascaded.shape[:2], hardware.columns - hardware.elements), complex)
-        paths = state.direct.ahead(self._belief.time_of(time) - state.frames[-1].time)
+        paths = state.direct.ahead(belief.time_of(time) - state.frames[-1].time)
         if energy(paths):
-            snapshots = state.frames[-1].evidence.parts[0].snapshots
             direct[:count] = paths[snapshots] * (len(cascaded) / count) ** 0.5
         return Expected(state.jitter.rms * state.centre * np.dstack([cascaded, direct]), count)
 
-    def _problem(self, cascaded: Complex, calibration: Calibration) -> Problem:
+    def _problem(self, cascaded: Kernel, calibration: Calibration) -> Problem:
         hardware = self.model.hardware
-        kernel = self.state.direct.beside(definite(cascaded), hardware)
+        kernel = self.state.direct.beside(cascaded, hardware)
         return Problem(kernel, hardware, self._belief.noise, True, calibration)
 
     def _drift(self, frame: Frame) -> Real:
@@ -130,6 +153,5 @@ class AutoLearner(Learner):
         if not self.informed:
             return direct.first_drift(frame, hardware, self.model.noise_variance or 0.0)
         problem = self.problem
-        return direct.estimate(
-            frame, hardware, problem.cascaded.dense(), problem.noise_variance
-        ).drift
+        cascaded = problem.kernel.band or problem.cascaded
+        return direct.estimate(frame, hardware, cascaded, problem.noise_variance).drift

@@ -6,7 +6,9 @@ from rispilot.core.designs import Problem
 from rispilot.core.learners.auto import AutoLearner
 from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
 
-PARTS = 10
+PARTS, MOST_FRAMES = 10, 256
+# Frames with the same rows share one factorisation, which may then be larger.
+_JOINT_ROWS = 768
 
 
 def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
@@ -19,16 +21,29 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
     # Samples in no order have no past to follow.
     tuning = replace(model.tuning, without=frozenset({"still"}), block_frames=1)
     count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.snapshots)
-    learner, parts = AutoLearner(replace(model, tuning=tuning)), min(count, PARTS)
-    steps = PARTS if isinstance(frame, ChannelFrame) else 2 * PARTS
-    for index in range(parts):
-        chosen = slice(index, None, parts)
-        part: Frame
-        if isinstance(frame, ChannelFrame):
-            part = ChannelFrame(frame.channels[chosen])
-        else:
-            part = frame.select(chosen)
-        learner, estimate = learner.learn(part)
-        for _ in range(steps // parts - 1):
-            learner = learner.refitted(estimate.channels[0])
+    each = model.hardware.subcarriers
+    parts, held = [slice(index, None, PARTS) for index in range(min(count, PARTS))], []
+    if model.hardware.frequencies is not None:
+        # A band's frames cannot be pooled as snapshots are. Most of them only join the window.
+        starts = range(0, count, each * -(-count // (each * MOST_FRAMES)))
+        frames = [slice(start, start + each) for start in starts]
+        parts, held = frames[:PARTS], [_part(frame, chosen) for chosen in frames[PARTS:]]
+        tuning, model = (
+            replace(tuning, joint_rows=_JOINT_ROWS, shortest_step=0.8, trial_frames=4, period=1),
+            replace(model, window=MOST_FRAMES),
+        )
+    learner = AutoLearner(replace(model, tuning=tuning))
+    steps = PARTS if isinstance(frame, ChannelFrame) and not held else 2 * PARTS
+    for chosen in parts:
+        learner, estimate = learner.learn(_part(frame, chosen))
+        if learner.informed and held:
+            learner, held = learner.holding(held), []
+        for _ in range(steps // len(parts) - 1):
+            learner = learner.refitted(estimate.channels[:each])
     return learner.statistics if learner.informed else None
+
+
+def _part(frame: Frame, chosen: slice) -> Frame:
+    if isinstance(frame, ChannelFrame):
+        return ChannelFrame(frame.channels[chosen])
+    return frame.select(chosen)

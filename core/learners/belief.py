@@ -1,51 +1,117 @@
 """What follows from the `auto` learner's state: its kernel, and the channel that it expects."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.linalg import blas
 
 from rispilot.core.arrays import Complex, Integers, Real
+from rispilot.core.kernels import DenseKernel, Kernel
 from rispilot.core.learners.base import ASSUMED_SNR, LinkModel, Probes
+from rispilot.core.learners.blocks import Block, definite
+from rispilot.core.learners.components.base import Terms
 from rispilot.core.learners.doppler import pace
+from rispilot.core.learners.evidence import Evidence, Part
+from rispilot.core.learners.mixture import Test
 from rispilot.core.learners.probes import probes_due
 from rispilot.core.learners.state import State
-from rispilot.core.learners.track import Forecast, Track
+from rispilot.core.learners.track import Forecast, LeftOut, Track
+from rispilot.core.learners.trial import Trial
 from rispilot.core.learners.window import Window
+
+# The snapshots from which the gain's jitter is judged.
+_JITTER_SNAPSHOTS = 4
+
+
+class Prior(NamedTuple):
+    """Some of a frame's snapshots at unit gain: their channels' mean, (k, D), and the rest."""
+
+    snapshots: Integers
+    mean: Complex
+    kernel: Kernel
+
+
+class Tested(NamedTuple):
+    """The `part` that a trial is of, which comes from the `source` in a frame of `snapshots`."""
+
+    part: Part
+    source: Part
+    snapshots: int
+
+
+@dataclass(frozen=True, eq=False)
+class Blend:
+    """The components' `kernels` at some `weights`."""
+
+    kernels: Sequence[Complex | Terms]
+    weights: Real
+    antennas: int
+
+    @cached_property
+    def plain(self) -> Complex:
+        """The sum of those that are matrices, (D, D)."""
+        weighted = zip(self.weights, self.kernels, strict=True)
+        pairs = [(weight, each) for weight, each in weighted if not isinstance(each, tuple)]
+        total = np.zeros(pairs[0][1].size, np.complex64)
+        for weight, kernel in pairs:
+            total = blas.caxpy(kernel.ravel(), total, a=weight) if weight else total
+        return total.reshape(pairs[0][1].shape)
+
+    @property
+    def mean(self) -> Complex:
+        """The kernel of any one subcarrier, (D, D), at a mean diagonal of one."""
+        return self.plain
+
+    def of(self, snapshots: Integers) -> Complex:
+        """Return the kernel of some snapshots, (D, D), at about that level."""
+        return self.plain
+
+    def whole(self, level: float) -> Kernel:
+        """Return the kernel of a frame's channels, at a mean diagonal of `level`."""
+        return DenseKernel(definite(level * self.plain.astype(complex)), self.antennas)
 
 
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """Nothing here is stored, and each part is worked out when it is first needed."""
+    """Nothing here is stored, and each part is worked out when it is first needed.
+
+    Each of a frame's snapshots has a channel of its own, under one kernel.
+    """
 
     model: LinkModel
     state: State
+    _tracks: dict[bytes, Track | None] = field(default_factory=dict)
 
     @cached_property
-    def kernels(self) -> list[Complex]:
+    def kernels(self) -> list[Complex | Terms]:
         """Those of all the components, in the order of the weights."""
         return [
             kernel for each in self.state.components.values() for kernel in each.kernels(self.model)
         ]
 
+    def revised(self, state: State) -> Self:
+        """Return the belief of a `state` that has the same components."""
+        other = type(self)(self.model, state)
+        vars(other)["kernels"] = self.kernels
+        return other
+
     @cached_property
-    def kernel(self) -> Complex:
-        """The mixture, (D, D), at a mean diagonal of one."""
+    def blend(self) -> Blend:
+        """The kernels at their present weights."""
         return self.mixed(self.state.mixture.weights)
 
-    def mixed(self, weights: Real) -> Complex:
-        """Return the sum of the kernels at these `weights`."""
-        total = np.zeros(self.kernels[0].size, np.complex64)
-        for weight, kernel in zip(weights, self.kernels, strict=True):
-            total = blas.caxpy(kernel.ravel(), total, a=weight) if weight else total
-        return total.reshape(self.kernels[0].shape)
+    def mixed(self, weights: Real) -> Blend:
+        """Return the kernels at these `weights`."""
+        return Blend(self.kernels, weights, self.model.hardware.antennas)
 
     @cached_property
     def window(self) -> Window:
         """The frames, at a noise variance on the safe side."""
-        noise = self.model.noise_variance or self.state.noise.cautious
-        return Window(self.state.frames, self.state.doppler, noise, self.model.tuning)
+        state, noise = self.state, self.model.noise_variance or self.state.noise.cautious
+        return Window(state.frames, state.doppler, noise, self.model.tuning, state.modes)
 
     @property
     def noise(self) -> float:
@@ -64,31 +130,102 @@ class Belief:
         times = np.array([frame.time for frame in self.state.frames])
         return self.state.time + pace(times) if time is None else time
 
+    def followed(self, item: Evidence) -> list[Integers]:
+        """Return the groups of a frame's snapshots that are forecast. The first leads the fits."""
+        return [item.parts[0].snapshots]
+
     def past(self, snapshots: Integers, count: int, time: float) -> Track | None:
         """Return what there is to predict these `snapshots`, of `count`, from at `time`."""
         frames, window = self.state.frames, self.window
         if not (frames and window.tracking) or frames[-1].evidence.snapshots != count:
             return None
-        usual = np.array_equal(snapshots, frames[-1].evidence.parts[0].snapshots)
-        track = self._main_track if usual else self._track(snapshots)
+        if (key := snapshots.tobytes()) not in self._tracks:
+            self._tracks[key] = self.track(snapshots, self.blend)
+        track = self._tracks[key]
         near = track is not None and abs(time - track.block.times[-1]) <= window.doppler.horizon
         return track if near else None
 
-    def forecast(self, time: float | None) -> Forecast | None:
-        """Return that for the latest frame's largest part, if the past says anything of `time`."""
+    def track(self, snapshots: Integers, blend: Blend) -> Track | None:
+        """Return that of these snapshots in the latest frames, if any has them."""
+        if not (indices := self.window.track(snapshots)):
+            return None
+        return Track.of(self.block(indices, snapshots), self.state.doppler, blend.of(snapshots))
+
+    def block(self, indices: Sequence[int], snapshots: Integers) -> Block:
+        """Return the block to track by.
+
+        The gains were fitted to the leading snapshots, and took up whatever the channel did along
+        their samples. If they counted as known, the pilots would seem to confirm any belief there.
+        """
+        leading = self.followed(self.state.frames[-1].evidence)[0]
+        variance = self.model.tuning.gain_doubt * self.state.jitter.total
+        block = self.window.block(indices, snapshots)
+        return replace(block, gain_variance=variance) if snapshots[0] == leading[0] else block
+
+    def forecasts(self, time: float | None) -> list[Forecast]:
+        """Return one for each group that is `followed`, if the past says anything of `time`."""
         if not self.state.frames:
-            return None
+            return []
         latest, time = self.state.frames[-1].evidence, self.time_of(time)
-        track = self.past(latest.parts[0].snapshots, latest.snapshots, time)
-        return None if track is None else track.forecast(time)
+        tracks = (self.past(each, latest.snapshots, time) for each in self.followed(latest))
+        return [track.forecast(time) for track in tracks if track is not None]
 
-    @cached_property
-    def _main_track(self) -> Track | None:
-        return self._track(self.state.frames[-1].evidence.parts[0].snapshots)
+    def joined(self, covariances: Sequence[Complex], gain: float) -> Kernel:
+        """Return `gain` times the kernel that has a covariance for each group that is followed."""
+        return DenseKernel(definite(gain * covariances[0]), self.model.hardware.antennas)
 
-    def _track(self, snapshots: Integers) -> Track | None:
-        window = self.window
-        indices = window.track(snapshots)
-        if not indices:
-            return None
-        return Track.of(window.block(indices, snapshots), window.doppler, self.kernel)
+    def channels(self, forecasts: Sequence[Forecast]) -> tuple[Integers, Complex]:
+        """Return the snapshots that `forecasts` are for, and their mean channels, (k, D)."""
+        return self.state.frames[-1].evidence.parts[0].snapshots, forecasts[0].mean.T
+
+    def tested(self, item: Evidence, tracked: bool) -> Tested:
+        """Return the samples of a new frame on which the kernels are tested."""
+        return Tested(item.parts[0], item.parts[0], item.snapshots)
+
+    def trial(
+        self, tested: Tested, noise: float, time: float | None, blend: Blend | None = None
+    ) -> Trial:
+        """Return their trial under each kernel, or one `blend`; at a `time`, given the past."""
+        part = tested.part
+        kernels = (
+            [blend.plain]
+            if blend
+            else [each for each in self.kernels if not isinstance(each, tuple)]
+        )
+        past = None if time is None else self.past(part.snapshots, tested.snapshots, time)
+        if past is None or time is None:
+            return Trial.alone(part, kernels, noise)
+        return Trial.after(past, part, time, kernels)
+
+    def left_out(self, tested: Tested, track: Track, test: Test, weights: Real) -> LeftOut:
+        """Return how the others predict the last pilot of the frame of this `track` and `test`."""
+        return track.left_out(self.model.hardware.rf_chains)
+
+    def summary(self, cascaded: Complex, item: Evidence) -> Complex:
+        """Return a frame's channels, (S, D), for the first snapshots of its largest part."""
+        return np.asarray(cascaded[item.parts[0].snapshots[:_JITTER_SNAPSHOTS]])
+
+    def priors(self, blend: Blend, main: Track | None) -> list[Prior]:
+        """Return the latest frame's snapshots in groups, each as the frames before it have it.
+
+        `main` is the track of the first group that is followed, if the frame is tracked.
+        """
+        state, item, antennas = (
+            self.state,
+            self.state.frames[-1].evidence,
+            self.model.hardware.antennas,
+        )
+        rest, priors = np.arange(item.snapshots), []
+        for part in item.parts if main else ():
+            track = main if part is item.parts[0] else self.track(part.snapshots, blend)
+            if track is not None and len(track.block.sizes) > 1:
+                forecast = track.forecast(state.time, frames=-1)
+                kernel = DenseKernel(forecast.covariance(), antennas)
+                priors.append(Prior(part.snapshots, forecast.mean.T, kernel))
+                rest = np.setdiff1d(rest, part.snapshots)
+        if not len(rest):
+            return priors
+        # Tracked gains are on the scale of what is left to find out, and not of all the power.
+        level = float(state.level / abs(state.centre) ** 2) if main else 1.0
+        kernel = DenseKernel((level * blend.plain).astype(complex), antennas)
+        return [*priors, Prior(rest, np.zeros((len(rest), kernel.size)), kernel)]

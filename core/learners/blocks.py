@@ -1,7 +1,7 @@
 """Frames that are one Gaussian observation, and the likelihood of several such blocks."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -10,10 +10,10 @@ import numpy as np
 from scipy.linalg import get_blas_funcs
 
 from rispilot.core.arrays import Complex, Integers, Real, compressed, energy, power
-from rispilot.core.kernels.base import hermitian_root, inverse_root
+from rispilot.core.roots import hermitian_root, inverse_root, loaded
 
 # The ratios of a sample's largest possible variance to the noise that each precision bears.
-_SINGLE_RANGE, DOUBLE_RANGE = 2e6, 1e10
+SINGLE_RANGE, DOUBLE_RANGE = 2e6, 1e10
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,7 @@ class Block:
         times: (T,).
         correlation: (T, T), r at those times.
         weights: (S,), what each column counts for in a fit.
+        gain_variance: that of what is left of each frame's gain.
     """
 
     rows: Complex
@@ -41,6 +42,7 @@ class Block:
     times: Real
     correlation: Complex
     weights: Real
+    gain_variance: float = 0.0
 
     @property
     def whole(self) -> bool:
@@ -65,11 +67,34 @@ class Block:
         """Return the sums, (T, T), of the blocks of a matrix, (n, n)."""
         return self.by_frame(self.by_frame(matrix, axis=1))
 
+    @cached_property
+    def gain_noise(self) -> Complex | None:
+        """(n, n), what errors in the gains add to G: a multiple of each frame's samples."""
+        alone = len(self.sizes) == 1
+        if (
+            alone
+            or self.gain_variance * energy(self.samples) < self.samples.shape[1] * self.noise.sum()
+        ):
+            return None
+        # Columns share their frame's gain, so that it hides only their strongest mixture.
+        strongest = np.linalg.svd(self.samples, full_matrices=False)[2][0].conj()
+        along = self.samples @ strongest * (self.gain_variance / len(strongest)) ** 0.5
+        return np.asarray(np.outer(along, along.conj()) * (self.frame_of[:, None] == self.frame_of))
+
     def whitener(self, gram: Complex, extra_noise: float = 0.0) -> Complex:
         """Return chol(G)^-1, for `gram` = rows K rows^H."""
         if len(self.sizes) > 1:
             gram = np.multiply(gram, self.row_correlation, dtype=gram.dtype)
+        if self.gain_noise is not None:
+            gram = gram + self.gain_noise.astype(gram.dtype)
         return whitener(gram, self.noise + extra_noise)
+
+    def noise_through(self, matrix: Complex) -> Complex:
+        """Return the covariance that all its noise has in matrix @ samples."""
+        mixed = matrix * self.noise
+        if self.gain_noise is not None:
+            mixed = mixed + matrix @ self.gain_noise
+        return np.asarray(mixed @ matrix.conj().T)
 
 
 @lru_cache(maxsize=2)
@@ -80,33 +105,17 @@ def identity(size: int) -> Complex:
 
 def whitener(covariance: Complex, noise: Real | float = 0.0) -> Complex:
     """Return chol(covariance + diag(noise))^-1, with more noise if rounding calls for it."""
-    return _loaded(inverse_root, covariance, noise)[0]
+    return loaded(inverse_root, covariance, noise)[0]
 
 
 def definite(covariance: Complex) -> Complex:
     """Return `covariance`, mended where rounding has left it not Hermitian or not definite."""
-    return _loaded(np.linalg.cholesky, hermitian(covariance), 0.0)[1]
-
-
-def _loaded(
-    factorise: Callable[[Complex], Complex], covariance: Complex, noise: Real | float
-) -> tuple[Complex, Complex]:
-    loading = 0.0
-    while True:
-        loaded = covariance.copy()
-        loaded.ravel()[:: len(loaded) + 1] += noise + loading
-        try:
-            return factorise(loaded), loaded
-        except np.linalg.LinAlgError:
-            scale = float(np.abs(loaded).max())
-            if not 0 <= loading < scale < np.inf:
-                raise
-            loading = max(10 * loading, scale * float(np.finfo(loaded.dtype).eps) ** 0.75)
+    return loaded(np.linalg.cholesky, hermitian(covariance), 0.0)[1]
 
 
 def precision(size: int, frames: int, noise: float) -> type:
     """Return the type in which the Gram matrix of a block's rows stays above its rounding."""
-    return np.complex64 if size * math.sqrt(frames) < _SINGLE_RANGE * noise else np.complex128
+    return np.complex64 if size * math.sqrt(frames) < SINGLE_RANGE * noise else np.complex128
 
 
 class Whitened(NamedTuple):

@@ -5,13 +5,19 @@ from rispilot.core.estimators import estimate_cost
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint
 from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
-from rispilot.core.learners.batch import PARTS
+from rispilot.core.learners.batch import MOST_FRAMES, PARTS
 from rispilot.core.learners.tuning import Tuning
+
+_USUAL_NODES = 64
 
 
 def learned_footprint(hardware: Hardware) -> Footprint:
-    """Return the footprint of a learned kernel, which is dense."""
-    return Footprint(hardware.size**2)
+    """Return the footprint of a learned kernel, which is dense. A band may grow wider still."""
+    if hardware.frequencies is None:
+        return Footprint(hardware.size**2)
+    taps = Tuning.delay_spectra + 3
+    nodes = min(hardware.subcarriers, _USUAL_NODES)
+    return Footprint(hardware.size**2, nodes=nodes, taps=taps, products=taps * hardware.size**2)
 
 
 def frame_cost(model: LinkModel, frame: Frame) -> Cost:
@@ -19,10 +25,15 @@ def frame_cost(model: LinkModel, frame: Frame) -> Cost:
     hardware = model.hardware
     if isinstance(frame, ChannelFrame):
         # Whole channels share their rows, so the window costs as one frame of many samples.
-        return window_cost(hardware, 1, hardware.size, len(frame.channels) * model.window)
+        samples = len(frame.channels) * model.window
+        return window_cost(hardware, 1, hardware.size, samples) + _band_cost(
+            hardware, hardware.size
+        )
     samples, rows = len(frame.snapshots), frame.snapshots[0].size
     estimating = estimate_cost(hardware, learned_footprint(hardware), frame)
-    return window_cost(hardware, model.window, rows, samples) + estimating
+    return (
+        window_cost(hardware, model.window, rows, samples) + _band_cost(hardware, rows) + estimating
+    )
 
 
 def batch_cost(hardware: Hardware, frame: Frame) -> Cost:
@@ -32,7 +43,22 @@ def batch_cost(hardware: Hardware, frame: Frame) -> Cost:
     else:
         samples, rows = len(frame.snapshots), frame.snapshots[0].size
     parts = min(samples, PARTS)
-    return window_cost(hardware, PARTS, rows, samples // parts + 1).repeated(2 * PARTS)
+    samples = (
+        min(samples, MOST_FRAMES * hardware.subcarriers) if hardware.subcarriers > 1 else samples
+    )
+    step = window_cost(hardware, PARTS, rows, samples // parts + 1) + _band_cost(hardware, rows)
+    return step.repeated(2 * PARTS)
+
+
+def _band_cost(hardware: Hardware, rows: int) -> Cost:
+    """Return what the components that have delays add to a fit."""
+    kernel, size = learned_footprint(hardware), hardware.size
+    visited = max(Tuning.delay_step_rows, min(20 * rows, 4 * size))
+    products = 3 * visited * kernel.products + kernel.nodes * size * (4e4 + 0.4 * size**2)
+    return Cost.of(
+        products,
+        3 * kernel.products + kernel.taps * (2 * visited + 300 * kernel.nodes / 8) * size / 2,
+    )
 
 
 def window_cost(hardware: Hardware, window: int, pilots: int = 1, samples: int = 1) -> Cost:

@@ -49,16 +49,16 @@ class DirectPath:
         """Return `latest` as it will be, if it goes on turning."""
         return np.asarray(self.latest * np.exp(1j * self.spin * lag))
 
-    def beside(self, cascaded: Complex, hardware: Hardware, extra_power: float = 0.0) -> Kernel:
+    def beside(self, kernel: Kernel, hardware: Hardware, extra_power: float = 0.0) -> Kernel:
         """Return the kernel of all the hardware's columns."""
-        kernel, antennas = DenseKernel(cascaded, hardware.antennas), hardware.antennas
+        antennas = hardware.antennas
         if not hardware.direct_path:
             return kernel
         loading = extra_power + _LOADING * (self.moment.trace().real / antennas + extra_power)
         return JoinedKernel(kernel, DenseKernel(self.moment + loading * np.eye(antennas), antennas))
 
     def estimate(
-        self, frame: Observation, hardware: Hardware, cascaded: Complex, noise: float
+        self, frame: Observation, hardware: Hardware, cascaded: Kernel, noise: float
     ) -> Estimate:
         """Estimate `frame`, with room for its direct path however strong that has become."""
         found_power = 0.0
@@ -76,6 +76,7 @@ class DirectPath:
         # The leak inflates the level, and a truer level finds more of the drift.
         while 0 < (level := evidence(frame, hardware, drift).white_level) < before / 2:
             white = level * np.eye(hardware.antennas * hardware.elements, dtype=complex)
-            drift = self.estimate(frame, hardware, white, noise or level / ASSUMED_SNR).drift
+            kernel = DenseKernel(white, hardware.antennas)
+            drift = self.estimate(frame, hardware, kernel, noise or level / ASSUMED_SNR).drift
             before = level
         return drift

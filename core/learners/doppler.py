@@ -62,25 +62,24 @@ class Doppler:
         right = left if others is times else self._tones(others - times[-1])
         return np.asarray((left * self.spectrum) @ right.conj().T)
 
-    def step(
-        self, block: Block, gram: Complex, inverse: Complex, tuning: Tuning
-    ) -> tuple["Doppler", float]:
-        """Take a step of MacKay's fixed point; also return the factor that the power moved by.
+    def halves(self, block: Block, gram: Complex, inverse: Complex) -> Real:
+        """Return the power seen in each tone's cell, and that expected, (2, K).
 
-        It is the step of `spectra.step`. For the block's `gram` S = rows K rows^H, its `inverse`
-        G^-1 and a = G^-1 y, the power seen is from a a^H * conj(S), and that expected from
-        G^-1 * conj(S), each summed over pairs of frames.
+        For the block's `gram` S = rows K rows^H, its `inverse` G^-1 and a = G^-1 y, they are from
+        a a^H * conj(S) and G^-1 * conj(S), each summed over pairs of frames.
         """
-        pulls, tones = (
-            inverse @ block.samples.astype(inverse.dtype),
-            self._tones(block.times - block.times[-1]),
-        )
-        seen, expected = (
+        pulls = inverse @ block.samples.astype(inverse.dtype)
+        tones = self._tones(block.times - block.times[-1])
+        both = [
             (tones.conj() * (block.by_frames(part * gram.conj()) @ tones)).real.sum(axis=0).clip(0)
             for part in (pulls @ pulls.conj().T, pulls.shape[1] * inverse)
-        )
-        cell, inertia = self.spectrum * len(self.spectrum) / len(tones), tuning.inertia / 3
-        moved = self.spectrum * (cell * seen + inertia) / (cell * expected + inertia)
+        ]
+        return np.asarray(self.spectrum * len(self.spectrum) / len(tones) * both)
+
+    def step(self, halves: Real, tuning: Tuning) -> tuple["Doppler", float]:
+        """Take a step of MacKay's fixed point; also return the factor that the power moved by."""
+        seen, expected = halves + tuning.inertia / 3
+        moved = self.spectrum * seen / expected
         floored = moved / moved.sum() + tuning.doppler_floor / len(moved)
         return replace(self, spectrum=floored / floored.sum()), float(moved.sum())
 

@@ -1,7 +1,8 @@
 """A frame reduced to what it says about the cascaded channel."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -9,6 +10,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from rispilot.core.arrays import Complex, Integers, Real, energy, power
+from rispilot.core.band import Band, Piece
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners.base import ChannelFrame, Frame
 from rispilot.core.learners.blocks import identity
@@ -22,7 +24,7 @@ MOST_PARTS = 8
 
 
 class Part(NamedTuple):
-    """samples = rows @ h + white noise, for the snapshots that were sent the same pilots.
+    """samples = rows @ h + white noise, for snapshots that were all sent some pilots.
 
     Attributes:
         snapshots: (S,), which of the frame's they are. Each has a cascaded channel h of its own.
@@ -50,6 +52,8 @@ class Evidence:
         noise_energy: what fell outside every channel's reach, and so is pure noise.
         noise_count: the number of complex dimensions that it fell in.
         comb: with several parts, the usual step between the pilots that one of them was sent.
+        by_subcarrier: if its one part is over a band's bins, the parts that that came from.
+        outside: the share of its power that that band leaves out.
     """
 
     parts: list[Part]
@@ -58,12 +62,40 @@ class Evidence:
     noise_energy: float = 0.0
     noise_count: int = 0
     comb: int = 1
+    by_subcarrier: Sequence[Part] = ()
+    outside: float = 0.0
 
     @property
     def white_level(self) -> float:
         """The power per entry of a white channel that would give these samples."""
         count = sum(part.samples.size for part in self.parts)
         return sum(energy(part.samples) for part in self.parts) / max(count, 1)
+
+    @property
+    def piece(self) -> Piece:
+        """The samples, by subcarrier, of its largest part."""
+        part = max(self.by_subcarrier or self.parts, key=lambda each: each.samples.size)
+        return Piece(part.snapshots, part.samples.T)
+
+    def in_bins(self, band: Band) -> "Evidence":
+        """Return it as one part, whose snapshots are the delay bins of `band`."""
+        parts, count = self.by_subcarrier or self.parts, len(band.nodes)
+        binned = band.binned([Piece(part.snapshots, part.samples.T) for part in parts])
+        noises = np.array([part.noise_gain * count / len(part.snapshots) for part in parts])
+        noise = 1 / np.average(1 / noises, weights=[len(part.rows) for part in parts])
+        scales = np.sqrt(noise / noises).tolist()
+        rows = [part.rows * scale for part, scale in zip(parts, scales, strict=True)]
+        samples = np.vstack([each.T * scale for each, scale in zip(binned, scales, strict=True)])
+        key = b"".join(part.key for part in parts) + noises.tobytes()
+        stacked = parts[0].rows if len(parts) == 1 else np.vstack(rows)
+        part = Part(np.arange(count), stacked, key, samples, float(noise))
+        return replace(
+            self,
+            parts=[part],
+            snapshots=count,
+            by_subcarrier=parts,
+            outside=band.outside(self.piece),
+        )
 
     def covering(self, snapshots: Integers) -> Part | None:
         """Return a part for just these snapshots, if one part holds them all."""
@@ -99,7 +131,8 @@ def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evi
         whole = Part(heard, identity(flat.shape[1]), b"whole", limited(flat[heard].T), 1.0)
         return Evidence([whole] if len(heard) else [], len(flat), whole=True)
     if frame not in _reaches:
-        _reaches[frame] = [_reach(frame, hardware, chosen) for chosen in _alike(frame)]
+        alike = _by_snapshots if hardware.frequencies is None else _by_pilots
+        _reaches[frame] = [_reach(frame, hardware, *each) for each in alike(_heard(frame))]
     values, parts, noise_energy, noise_count = frame.demodulated(), [], 0.0, 0
     for chosen, sent, gains, measurement, basis, rows, norm, key in _reaches[frame]:
         received = measurement.samples(values[np.ix_(chosen, sent)] * gains[:, :, None])
@@ -113,7 +146,7 @@ def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evi
             samples = inside
         if energy(samples):
             parts.append(Part(chosen, rows, key, samples / norm, norm**-2))
-    steps = np.diff(_reaches[frame][0].sent) if len(_reaches[frame]) > 1 else []
+    steps = np.diff(_reaches[frame][0].sent[: None if len(_reaches[frame]) > 1 else 0])
     comb = int(np.quantile(steps, 0.5, method="lower")) if len(steps) else 1
     return Evidence(parts, len(values), False, noise_energy, noise_count, comb)
 
@@ -127,21 +160,34 @@ def limited(samples: Complex) -> Complex:
     return np.asarray(samples * np.sqrt(np.minimum(ceiling / energies, 1.0)))
 
 
-def _alike(frame: Observation) -> list[Integers]:
-    """Group the snapshots by the pilots that they were sent; a silent one is in no group."""
-    values = frame.snapshots
-    sent = np.broadcast_to(frame.snapshot_symbols != 0, values.shape[:2])
-    heard = np.flatnonzero((values.any(axis=2) & sent).any(axis=1))
-    if frame.symbols is None or len(heard) < 2:
-        return [heard] if len(heard) else []
-    kinds = np.unique(sent[heard], axis=0, return_inverse=True)[1].ravel()
-    groups = [heard[kinds == kind] for kind in dict.fromkeys(kinds.tolist())]
-    return sorted(groups, key=lambda group: -int(sent[group].sum()))[:MOST_PARTS]
+def _heard(frame: Observation) -> np.ndarray:
+    """Return which pilots each snapshot was sent, (S, q); none, if it is silent."""
+    sent = np.broadcast_to(frame.snapshot_symbols != 0, frame.snapshots.shape[:2])
+    return np.asarray(sent & (frame.snapshots.any(axis=2) & sent).any(axis=1, keepdims=True))
 
 
-def _reach(frame: Observation, hardware: Hardware, chosen: Integers) -> _Reach:
+def _equal_rows(sent: np.ndarray) -> list[tuple[Integers, Integers]]:
+    """Return each group of equal rows that are not empty, with the columns that they have."""
+    if sent.all():
+        return [(np.arange(len(sent)), np.arange(sent.shape[1]))]
+    kinds = np.unique(sent, axis=0, return_inverse=True)[1].ravel()
+    groups = [np.flatnonzero(kinds == kind) for kind in dict.fromkeys(kinds.tolist())]
+    return [(group, np.flatnonzero(sent[group[0]])) for group in groups if sent[group[0]].any()]
+
+
+def _by_snapshots(sent: np.ndarray) -> list[tuple[Integers, Integers]]:
+    """Unrelated snapshots are grouped by the pilots that they were sent."""
+    return sorted(_equal_rows(sent), key=lambda each: -len(each[0]) * len(each[1]))[:MOST_PARTS]
+
+
+def _by_pilots(sent: np.ndarray) -> list[tuple[Integers, Integers]]:
+    """Over a band, pilots are grouped by their subcarriers, with the latest pilot last."""
+    groups = sorted(_equal_rows(sent.T), key=lambda each: each[0][-1])
+    return [(subcarriers, pilots) for pilots, subcarriers in groups]
+
+
+def _reach(frame: Observation, hardware: Hardware, chosen: Integers, sent: Integers) -> _Reach:
     moduli = np.broadcast_to(np.abs(frame.snapshot_symbols), frame.snapshots.shape[:2])[chosen]
-    sent = np.flatnonzero(moduli[0])
     # Snapshots with different moduli are brought to common ones, at the same mean noise.
     moduli = moduli[:, sent]
     common = moduli.min(axis=0) * np.mean((moduli.min(axis=0) / moduli) ** 2, axis=0) ** -0.5

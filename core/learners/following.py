@@ -4,37 +4,49 @@ from dataclasses import replace
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Integers, Real
+from rispilot.core.arrays import Complex, Real
+from rispilot.core.learners.band_belief import belief_of
 from rispilot.core.learners.base import LinkModel
-from rispilot.core.learners.belief import Belief
+from rispilot.core.learners.belief import Belief, Blend, Prior
 from rispilot.core.learners.frame_gains import refit_gains
 from rispilot.core.learners.state import State
-from rispilot.core.learners.track import Forecast, Track
+from rispilot.core.learners.track import Track
 from rispilot.core.measurement import drift_basis
 from rispilot.core.observation import Observation
 
+# Weaker modes have other rays, and so other Doppler shifts.
+_DOPPLER_GROUPS = 5
+
 
 def follow(
-    model: LinkModel, state: State, kernel: Complex, tracked: bool
+    model: LinkModel, state: State, blend: Blend, tracked: bool
 ) -> tuple[State, Track, Real | None]:
     """Step the Doppler spectrum and, if the frame is `tracked`, the latest block's gains.
 
     Returns:
         The state; the track to estimate the frame from; and any jitter that the gains show.
     """
-    window, tuning, fitted = Belief(model, state).window, model.tuning, None
-    snapshots = state.frames[-1].evidence.parts[0].snapshots
-    indices = window.track(snapshots)
-    track = Track.of(window.block(indices, snapshots), state.doppler, kernel)
+    belief, tuning, fitted = belief_of(model, state), model.tuning, None
+    window, snapshots = belief.window, belief.followed(state.frames[-1].evidence)[0]
+    indices, kernel = window.track(snapshots), blend.of(snapshots)
+    block = (belief if tracked else window).block(indices, snapshots)
+    track = Track.of(block, state.doppler, kernel)
     steps = 2 if tracked and state.seen <= tuning.trial_frames else 1
     for _ in range(steps if len(indices) > 1 else 0):
         inverse, block = track.inverse(), track.block
         gains = [state.frames[index].gain for index in indices]
         factors: Complex = np.ones(len(gains))
-        if tracked and "gain refit" not in tuning.without:
-            factors, fitted = refit_gains(block, inverse, gains, state.jitter)
+        if (tracked or state.modes) and "gain refit" not in tuning.without:
+            sure = track.revised(replace(block, gain_variance=0.0), state.doppler)
+            plain = inverse if block.gain_noise is None else sure.inverse()
+            factors, fitted = refit_gains(block, plain, gains, state.jitter)
             block = replace(block, samples=block.samples / factors[block.frame_of, None])
-        doppler, moved = state.doppler.step(block, track.gram, inverse, tuning)
+        halves = state.doppler.halves(block, track.gram, inverse)
+        doppler, moved = state.doppler.step(
+            halves + (_others(belief, blend) if tracked else 0), tuning
+        )
+        if not tracked:  # Refitted gains have only shown what tracking would be worth.
+            factors, fitted = np.ones(len(gains)), None
         # The spectrum sums to one, so the power that it would have gained goes to the gains.
         scale = moved**0.5 if tracked else 1.0
         values = scale * factors * np.array([gain.value for gain in gains])
@@ -48,53 +60,42 @@ def follow(
             for index, gain, value in zip(indices, gains, values.tolist(), strict=True)
         }
         state = replace(state.with_gains(refitted), doppler=doppler, centre=scale * state.centre)
-        window = Belief(model, state).window
-        track = track.revised(window.block(indices, snapshots), doppler)
+        belief = belief_of(model, state)
+        window = belief.window
+        track = track.revised((belief if tracked else window).block(indices, snapshots), doppler)
     if not tracked:
         track = Track.of(window.block(indices[-1:], snapshots), state.doppler, kernel)
     return state, track, fitted
 
 
-def estimate(
-    belief: Belief, frame: Observation, track: Track, tracked: bool
-) -> tuple[Complex, float]:
+def _others(belief: Belief, blend: Blend) -> Real:
+    """Return the Doppler halves of some groups beside the leading one, each at its best power."""
+    state, total = belief.state, np.zeros((2, len(belief.state.doppler.spectrum)))
+    groups = belief.followed(state.frames[-1].evidence)[1:_DOPPLER_GROUPS]
+    for group in groups[state.count % 2 :: 2]:
+        if track := belief.track(group, blend):
+            seen, expected = state.doppler.halves(track.block, track.gram, track.inverse())
+            total += [seen * (expected.sum() + 1) / (seen.sum() + 1), expected]
+    return total
+
+
+def estimate(belief: Belief, frame: Observation, priors: list[Prior]) -> tuple[Complex, float]:
     """Return the latest frame's channels, and the expected squared error of one.
 
-    Each part's past gives it a prior, and its own pilots are then taken in as they were sent.
+    The past gives each group of snapshots a prior, and its pilots are taken in as they were sent.
     """
     hardware, kept = belief.model.hardware, belief.state.frames[-1]
-    count, gain, noise = kept.evidence.snapshots, kept.gain.value, max(belief.noise, kept.noise)
+    count, gain, noise = len(frame.snapshots), kept.gain.value, max(belief.noise, kept.noise)
     channels, error = np.empty((count, hardware.antennas, hardware.columns), complex), 0.0
-    priors = [(np.arange(count), Forecast.without_past(track.kernel, count))]
-    for snapshots, forecast in _forecasts(belief, track) if tracked else priors:
-        mean = gain * forecast.mean.T.reshape(len(snapshots), hardware.antennas, -1)
+    for snapshots, flat, kernel in priors:
+        mean = gain * flat.reshape(len(snapshots), hardware.antennas, -1)
         drift = kept.drift[snapshots] if len(kept.drift) else None
         rest = _less(frame.select(snapshots), mean, drift)
-        covariance = abs(gain) ** 2 * forecast.covariance()
-        found = belief.state.direct.estimate(rest, hardware, covariance, noise)
+        found = belief.state.direct.estimate(rest, hardware, kernel.scaled(abs(gain) ** 2), noise)
         found.channels[:, :, : hardware.elements] += mean
         channels[snapshots] = found.channels
         error += found.error * len(snapshots) / count
     return channels, error
-
-
-def _forecasts(belief: Belief, main: Track) -> list[tuple[Integers, Forecast]]:
-    """Return the latest frame's snapshots in groups, each as the frames before it have it."""
-    state, window, item = belief.state, belief.window, belief.state.frames[-1].evidence
-    rest, forecasts = np.arange(item.snapshots), []
-    for part in item.parts:
-        track = main
-        if part is not item.parts[0]:
-            block = window.block(window.track(part.snapshots), part.snapshots)
-            track = Track.of(block, main.doppler, main.kernel)
-        if len(track.block.sizes) > 1:
-            forecasts.append((part.snapshots, track.forecast(state.time, frames=-1)))
-            rest = np.setdiff1d(rest, part.snapshots)
-    # Tracked gains are on the scale of what is left to find out, and not of all the power.
-    kernel = main.kernel * float(state.level / abs(state.centre) ** 2)
-    return (
-        [*forecasts, (rest, Forecast.without_past(kernel, len(rest)))] if len(rest) else forecasts
-    )
 
 
 def _less(frame: Observation, channels: Complex, drift: Real | None) -> Observation:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from rispilot.core.arrays import Complex, Real
+from rispilot.core.band import Band
 from rispilot.core.learners.accuracy import Accuracy
 from rispilot.core.learners.base import Checkpoint, Frame, LinkModel
 from rispilot.core.learners.blocks import hermitian
@@ -15,9 +16,10 @@ from rispilot.core.learners.components import Component, Role, blank_components
 from rispilot.core.learners.diagnosis import without_zeros
 from rispilot.core.learners.direct import DirectPath
 from rispilot.core.learners.doppler import Doppler
-from rispilot.core.learners.evidence import evidence
+from rispilot.core.learners.evidence import Evidence, evidence
 from rispilot.core.learners.frame_gains import Gain, Jitter
 from rispilot.core.learners.mixture import Mixture
+from rispilot.core.learners.modes import Modes
 from rispilot.core.learners.noise import NoiseTrack
 from rispilot.core.learners.window import STRONGEST, Kept, typical
 
@@ -27,6 +29,7 @@ class State:
     """What is learned, apart from the link's settings.
 
     Attributes:
+        modes: those of its band, if it has frequencies.
         centre: the gain expected of the next frame.
         powers: the power per channel entry of the latest frames, oldest first.
         count: all the link's frames.
@@ -44,6 +47,7 @@ class State:
     direct: DirectPath
     watch: ChangeWatch
     powers: Real
+    modes: Modes | None
     centre: complex = 0j
     count: int = 0
     seen: int = 0
@@ -51,9 +55,12 @@ class State:
     frames: tuple[Kept, ...] = ()
 
     @classmethod
-    def blank(cls, model: LinkModel) -> "State":
-        """Return the state before any frame."""
-        components, hardware = blank_components(model), model.hardware
+    def blank(cls, model: LinkModel, band: Band | None = None) -> "State":
+        """Return the state before any frame. The first frame sets the `band`, if there is one."""
+        hardware = model.hardware
+        if hardware.frequencies is not None:
+            band = band or Band.of(hardware.frequencies, 0, 1)
+        components = blank_components(model, band)
         first = [role.first for each in components.values() for role in each.ROLES]
         return cls(
             components,
@@ -65,6 +72,7 @@ class State:
             DirectPath.blank(hardware),
             ChangeWatch(),
             np.zeros(0),
+            Modes.blank(band) if band else None,
         )
 
     @property
@@ -94,7 +102,7 @@ class State:
         """Return the state with nothing left of the frames before the change."""
         since = self.watch.frames
         return replace(
-            State.blank(model),
+            State.blank(model, self.modes.band if self.modes else None),
             doppler=Doppler.blank(model.tuning, self.doppler.interval),
             jitter=self.jitter,
             noise=self.noise,
@@ -106,6 +114,35 @@ class State:
             time=self.time,
             frames=self.frames[-since:],
         )
+
+    def admitting(self, model: LinkModel, item: Evidence) -> tuple["State", Evidence]:
+        """Return the state with room in its band for the delays of `item`, and that in its bins.
+
+        In a new band the components start again, from the frames that are held.
+        """
+        if self.modes is None:
+            return self, item
+        band = self.modes.band
+        band = (
+            band.widened(item.piece) if self.seen else Band.covering(band.frequencies, item.piece)
+        )
+        if (band.first, band.count) == (self.modes.first, self.modes.count):
+            return self, item.in_bins(band)
+        blank = State.blank(model, band)
+        frames = [replace(each, evidence=each.evidence.in_bins(band)) for each in self.frames]
+        fresh = {name: getattr(blank, name) for name in ("components", "mixture", "modes", "watch")}
+        state = replace(self, **fresh, seen=min(self.seen, 1), frames=tuple(frames))
+        return state, item.in_bins(band)
+
+    def misses(self, item: Evidence, noise: float) -> bool:
+        """Whether `item` has delays that the modes leave no room for."""
+        noise *= item.parts[0].noise_gain * (not item.whole)
+        return self.modes is not None and self.modes.misses(item.parts[0], noise)
+
+    def with_modes_of(self, item: Evidence, noise: float, window: int) -> "State":
+        """Return the state whose modes, if it has any, have taken in `item`."""
+        noise *= item.parts[0].noise_gain * (not item.whole)
+        return replace(self, modes=self.modes and self.modes.after(item.parts[0], noise, window))
 
     def checkpoint(self) -> Checkpoint:
         """Return everything but the window's evidence, which its frames give again."""
@@ -127,6 +164,7 @@ class State:
         ):
             frame = without_zeros(window[int(number) - state.count])
             item = evidence(frame, model.hardware, drift if len(drift) else None)
+            item = item.in_bins(state.modes.band) if state.modes else item
             frames.append(
                 Kept(int(number), time, item, drift, Gain(value, centre, bool(jumped)), noise)
             )
@@ -146,7 +184,7 @@ def _arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
             yield from _arrays(member, f"{name}.{key}")
     elif name.endswith(".moment"):
         yield name, np.tril(value.real) + np.tril(value.imag, -1).T
-    elif not isinstance(value, tuple):
+    elif not isinstance(value, tuple | None):
         yield name, np.asarray(value)
 
 
@@ -157,7 +195,7 @@ def _restored(blank: Any, name: str, arrays: Checkpoint) -> Any:
         return found if isinstance(blank, dict) else type(blank)(**found)
     if name.endswith(".moment"):
         return _unpacked(arrays[name])
-    if isinstance(blank, tuple):
+    if isinstance(blank, tuple | None):
         return blank
     return arrays[name] if isinstance(blank, np.ndarray) else arrays[name].item()
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rispilot.core.arrays import Complex
-from rispilot.core.kernels.base import hermitian_root
+from rispilot.core.arrays import Complex, Real
 from rispilot.core.learners.blocks import precision
 from rispilot.core.learners.evidence import Part
 from rispilot.core.learners.track import Track
+from rispilot.core.roots import hermitian_root
 
 # The mean's slopes are worked out for so many of the snapshots.
 _MOST_SLOPES = 4
@@ -36,11 +36,35 @@ class Trial:
     @classmethod
     def alone(cls, part: Part, kernels: Sequence[Complex], noise: float) -> "Trial":
         """Return the trial of a frame that has no past; `noise` sets the precision."""
-        count, size = part.rows.shape
-        rows: Complex = part.rows.astype(precision(size, 1, noise))
-        grams = np.array([rows @ kernel @ rows.conj().T for kernel in kernels], complex)
-        slopes = np.zeros((len(kernels), count, 0), complex)
-        return cls(np.zeros_like(part.samples), slopes, grams, np.zeros_like(grams[0]))
+        rows: Complex = part.rows.astype(precision(part.rows.shape[1], 1, noise))
+        grams = [rows @ kernel @ rows.conj().T for kernel in kernels]
+        return cls.of_grams(grams, part.samples.shape[1])
+
+    @classmethod
+    def of_grams(cls, grams: Sequence[Complex], snapshots: int = 1) -> "Trial":
+        """Return the trial of samples that have no past, and these covariances."""
+        stacked, count = np.array(grams, complex), len(grams[0])
+        mean, slopes = np.zeros((count, snapshots), complex), np.zeros((len(grams), count, 0))
+        return cls(mean, slopes, stacked, np.zeros_like(stacked[0]))
+
+    @classmethod
+    def side_by_side(cls, trials: Sequence["Trial"], scales: Real) -> "Trial":
+        """Return one trial of independent ones, whose rows take turns, each at its scale."""
+
+        def columns(parts: list[Complex]) -> Complex:
+            stacked = np.stack(parts, axis=-2) * scales[:, None]
+            return np.asarray(stacked.reshape(*stacked.shape[:-3], -1, stacked.shape[-1]))
+
+        def squares(parts: list[Complex]) -> Complex:
+            pairs = zip(parts, np.diag(scales**2), strict=True)
+            return np.asarray(sum(np.kron(part, np.diag(own)) for part, own in pairs))
+
+        return cls(
+            columns([each.mean for each in trials]),
+            columns([each.slopes for each in trials]),
+            squares([each.grams for each in trials]),
+            squares([each.past_noise for each in trials]),
+        )
 
     @classmethod
     def after(cls, past: Track, part: Part, time: float, kernels: Sequence[Complex]) -> "Trial":
@@ -65,7 +89,7 @@ class Trial:
         drives = drives.reshape(pulls.shape[1], -1).astype(mixed.dtype)
         against = np.vstack([mixed.reshape(count, -1), drives]).conj().T
         both = np.array([(mixed @ each).reshape(count, -1) @ against for each in kernels], complex)
-        past_noise = (predictor * block.noise) @ predictor.conj().T
+        past_noise = block.noise_through(predictor)
         return cls(part.rows @ forecast.mean, both[:, :, count:], both[:, :, :count], past_noise)
 
     def covariance(self, weights: Complex) -> Complex:

@@ -54,7 +54,16 @@ class Tuning:
     idle_period: int = 8
     idle_weight: float = 0.05
 
+    # The share of the gains' jitter that is taken to be left in a track.
+    gain_doubt: float = 0.015
     # What a jump of the gain, or a fresh start, must gain to be believed.
     change_nats: float = 24.0
     # The pilots between two random ones.
     probe_pilots: int = 48
+
+    # Over a band: the spectra that share out the delays, and the rows that their step visits.
+    delay_spectra: int = 10
+    delay_step_rows: int = 320
+    # The rows of a frame's modes that are fitted jointly, and that the weights are tested on.
+    joint_rows: int = 192
+    tested_rows: int = 96

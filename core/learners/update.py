@@ -1,6 +1,6 @@
 """One frame's way through the `auto` learner: test on it, estimate it, then learn from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from rispilot.core.arrays import Complex, Real, decibels, energy
 from rispilot.core.learners import diagnosis
+from rispilot.core.learners.band_belief import belief_of
 from rispilot.core.learners.base import (
     ASSUMED_SNR,
     ChannelFrame,
@@ -25,7 +26,7 @@ from rispilot.core.learners.frame_gains import Gain, fit_gain
 from rispilot.core.learners.mixture import Test, log_likelihood
 from rispilot.core.learners.noise import excess_noise
 from rispilot.core.learners.state import State
-from rispilot.core.learners.track import Track
+from rispilot.core.learners.track import LeftOut
 from rispilot.core.learners.trial import Trial
 from rispilot.core.learners.window import CHANNEL_NOISE, STRONGEST, Kept, Window, typical
 from rispilot.core.observation import Observation
@@ -33,8 +34,6 @@ from rispilot.core.observation import Observation
 _POWERS_KEPT = 64
 # The frames after which a link knows enough to tell a change, or to doubt what its pilots show.
 _SETTLING = 16
-# The snapshots from which the gain's jitter is judged.
-_JITTER_SNAPSHOTS = 4
 
 
 class Update:
@@ -46,15 +45,21 @@ class Update:
 
     def __init__(self, belief: Belief, frame: Frame, item: Evidence, drift: Real) -> None:
         self.model, self.tuning = belief.model, belief.model.tuning
-        self.frame, self.item, self.part = frame, item, item.parts[0]
+        self.frame, self.item = frame, item
         state, time = belief.state, belief.time_of(frame.time)
         self.lag, noise = time - state.time, state.noise
         if not item.whole and self.model.noise_variance is None:
             noise = noise.after(item, state.count, self.model.window)
         times = np.array([*(each.time for each in state.frames), time])
         doppler = state.doppler.for_times(times, self.tuning)
-        if doppler is not state.doppler:
-            belief = Belief(self.model, replace(state, doppler=doppler))
+        heard = self.model.noise_variance or noise.variance
+        strange, self.modes = state.misses(item, heard), state.modes
+        if strange or (state.modes and not belief.window.tracking):
+            # For this frame alone its own delays count for much, as it may be a new user's.
+            state = state.with_modes_of(item, heard, 2 if strange else 3)
+            self.modes = state.modes if strange else self.modes
+        if state is not belief.state or doppler is not state.doppler:
+            belief = belief.revised(replace(state, doppler=doppler))
         self.belief = belief
         centre = state.centre or complex(item.white_level**0.5)
         excess = excess_noise(item, self.model.noise_variance or noise.cautious)
@@ -62,15 +67,17 @@ class Update:
         counted = state.counted(time, self.model.window, kept)
         self.state = replace(counted, noise=noise, doppler=doppler, centre=centre)
         # Whether this frame is tracked is settled now, though it may change that for the next.
-        self.past = None
-        if len(self.window.track(self.part.snapshots)) > 1:
-            self.past = belief.past(self.part.snapshots, item.snapshots, time)
+        main = belief.followed(item)[0]
+        followed = not strange and len(self.window.track(main)) > 1
+        self.tracked = followed and belief.past(main, item.snapshots, time) is not None
+        self.tested = belief.tested(item, self.tracked)
+        self.part = self.tested.part
         self.doubts: list[Doubt] = []
 
     @property
     def window(self) -> Window:
         """The window as it now stands, with this frame."""
-        return Belief(self.model, self.state).window
+        return belief_of(self.model, self.state).window
 
     @property
     def noise(self) -> float:
@@ -79,37 +86,37 @@ class Update:
 
     def run(self) -> tuple[State, FrameEstimate]:
         """Return the state after the frame, and the frame's estimate."""
-        fit, surprise = self._weigh()
-        kernel = self.belief.mixed(self.state.mixture.weights)
-        tracked = self.past is not None
-        self.state, track, fitted_jitter = follow(self.model, self.state, kernel, tracked)
+        fit, surprise, test = self._weigh()
+        blend = self.belief.mixed(self.state.mixture.weights)
+        self.state, track, fitted_jitter = follow(self.model, self.state, blend, self.tracked)
+        belief, item = belief_of(self.model, self.state), self.item
         if isinstance(self.frame, ChannelFrame):
             channels, error = self.frame.channels, 0.0
         else:
-            channels, error = estimate(Belief(self.model, self.state), self.frame, track, tracked)
+            priors = belief.priors(blend, track if self.tracked else None)
+            channels, error = estimate(belief, self.frame, priors)
         cascaded = channels[:, :, : self.model.hardware.elements].reshape(len(channels), -1)
-        nmse = self._judge(track, error, energy(cascaded) / len(cascaded), surprise)
+        self._measure(lambda: self.belief.left_out(self.tested, track, test, blend.weights), error)
+        nmse = self._judge(error, energy(cascaded) / len(cascaded), surprise)
         self._note(channels, cascaded, error, fitted_jitter)
+        self.state = replace(self.state, modes=self.modes)
         if self.state.watch.lead >= self.tuning.change_nats:
             self.state = self.state.restarted(self.model)
             self.doubts.append("changed")
-        strongest = cascaded[np.abs(cascaded).sum(axis=1).argmax()]
-        self.state = stepped(self.model, self.state, kernel, strongest)
+        self.state = self.state.with_modes_of(item, self.noise, self.model.window)
+        self.state = stepped(self.model, self.state, blend.mean, cascaded)
         return self.state, FrameEstimate(channels, decibels(nmse), fit, tuple(self.doubts))
 
-    def _weigh(self) -> tuple[float, float]:
+    def _weigh(self) -> tuple[float, float, Test]:
         """Fit the frame's gain and the kernels' weights, and watch for a change.
 
         Returns:
-            `fit`; and how much larger the prediction's errors were than even the new weights allow.
+            `fit`; how much larger the prediction's errors were than even the new weights allow;
+            and the test, at the gain that was found.
         """
-        kernels, weights, part = self.belief.kernels, self.state.mixture.weights, self.part
-        noise = self.window.relative_noise(self.state.frames[-1], part)
-        if self.past is None:
-            trial = Trial.alone(part, kernels, noise)
-        else:
-            trial = Trial.after(self.past, part, self.state.time, kernels)
-        self._fit_gain(trial, weights)
+        noise = self.window.relative_noise(self.state.frames[-1], self.part)
+        trial = self.belief.trial(self.tested, noise, self.state.time if self.tracked else None)
+        self._fit_gain(trial, self.state.mixture.weights)
         test = self._test(trial)
         fit = self._fit(test)
         self._watch(test)
@@ -121,9 +128,9 @@ class Update:
             track = track.with_guess(guess, outcome.noise_evidence / min(test.errors.size / 8, 1))
         self.state = replace(self.state, mixture=mixture, noise=track)
         # Without a past, the errors' scale is the gain itself.
-        surprise = 1.0 if self.past is None else outcome.scale
+        surprise = outcome.scale if self.tracked else 1.0
         self._fit_gain(trial, mixture.weights * surprise)
-        return fit, surprise
+        return fit, surprise, self._test(trial)
 
     def _fit_gain(self, trial: Trial, weights: Real) -> None:
         state, part = self.state, self.part
@@ -132,9 +139,9 @@ class Update:
             noise = CHANNEL_NOISE * self.item.white_level
         covariance, prior = trial.covariance(weights), (state.centre, state.jitter)
         gain = fit_gain(part.samples, trial.mean, covariance, noise, prior, self.tuning.change_nats)
-        if self.past is None and len(state.frames) > 1:
+        if not self.tracked and len(state.frames) > 1:
             # Without a prediction the phase is free. Aligned frames let tracking begin.
-            turn = state.jitter.turn(part, state.frames[-2].gain.value)
+            turn = state.jitter.turn(self.item.parts[0], state.frames[-2].gain.value)
             gain = gain._replace(value=abs(gain.value) * turn) if turn else gain
         self.state = state.with_gains({len(state.frames) - 1: gain})
 
@@ -158,7 +165,7 @@ class Update:
         if isinstance(frame, Observation):
             # With a direct path, all of the samples that it does not explain may be scrambled.
             loose = item.white_level / self.part.noise_gain * self.model.hardware.direct_path
-            plain = root if self.past is None and len(item.parts) == 1 else None
+            plain = root if not self.tracked and len(item.parts) == 1 else None
             if diagnosis.is_transposed(frame, plain):
                 self.doubts.append("transposed")
             elif diagnosis.has_scrambled_phases(frame, max(self.noise, loose)):
@@ -173,26 +180,31 @@ class Update:
         agile = np.array([role.agile for role in state.roles])
         if state.seen <= _SETTLING or not agile.any() or "change watch" in self.tuning.without:
             return
-        if self.past is None:
+        if not self.tracked:
             fresh = log_likelihood(test, 1.0 * agile)
         else:
-            trial = Trial.alone(self.part, [self.belief.mixed(agile / agile.sum())], test.noise)
+            trial = self.belief.trial(
+                self.tested, test.noise, None, self.belief.mixed(agile / agile.sum())
+            )
             fresh = log_likelihood(self._test(trial), np.ones(1))
         usual = log_likelihood(test, state.mixture.usual + self.tuning.lift * ~agile)
         advantage = (fresh - usual) / test.errors.shape[1]
         self.state = replace(state, watch=state.watch.after(advantage, self.tuning.change_nats))
 
-    def _judge(self, track: Track, error: float, estimated: float, surprise: float) -> float:
-        """Return the NMSE to claim, given the model's `error` and the `estimated` channel power."""
-        accuracy, size = self.state.accuracy, len(track.kernel)
+    def _measure(self, left_out: Callable[[], LeftOut], error: float) -> None:
+        """Let a random pilot correct the model's figure for the `error`."""
         probed = (
             isinstance(self.frame, Observation)
             and self.belief.probes(len(self.frame.patterns)).random
         )
         if probed and "measured accuracy" not in self.tuning.without:
-            gain = abs(self.state.frames[-1].gain.value) ** 2
-            residuals = track.left_out(self.model.hardware.rf_chains)
-            accuracy = accuracy.measured(residuals, error / gain / size)
+            gain, size = abs(self.state.frames[-1].gain.value) ** 2, self.part.rows.shape[1]
+            accuracy = self.state.accuracy.measured(left_out(), error / gain / size)
+            self.state = replace(self.state, accuracy=accuracy)
+
+    def _judge(self, error: float, estimated: float, surprise: float) -> float:
+        """Return the NMSE to claim, given the model's `error` and the `estimated` channel power."""
+        accuracy = self.state.accuracy
         # What surprised the pilots has also changed, if less, where they did not look.
         claimed = accuracy.factor * max(surprise / 2, 1.0) ** 0.5 * error
         nmse = claimed / (estimated + claimed)
@@ -208,7 +220,7 @@ class Update:
         if guessing and self.state.noise.confounded and self.state.seen >= _SETTLING // 2:
             self.doubts.append("noise")
         garbled = bool({"phases", "transposed"} & set(self.doubts))
-        return max(nmse, accuracy.floor, float(garbled))
+        return max(nmse + self.item.outside, accuracy.floor, float(garbled))
 
     def _note(
         self, channels: Complex, cascaded: Complex, error: float, fitted: Real | None
@@ -223,11 +235,11 @@ class Update:
         self.state = replace(
             state,
             powers=powers,
-            jitter=state.jitter.after(cascaded[self.part.snapshots[:_JITTER_SNAPSHOTS]], fitted),
+            jitter=state.jitter.after(self.belief.summary(cascaded, self.item), fitted),
             direct=state.direct.after(paths, gain.value, self.lag, rate),
             centre=gain.value if gain.jumped else state.centre,
         )
-        if self.past is None:
+        if not self.tracked:
             # Tracking, whenever it begins, starts from one centre for all the frames.
             centre = complex(typical(np.abs([each.gain.value for each in state.frames])))
             latest = list(enumerate(state.frames))[-self.tuning.block_frames :]
@@ -235,14 +247,14 @@ class Update:
             self.state = replace(self.state.with_gains(gains), centre=centre)
 
 
-def stepped(model: LinkModel, state: State, kernel: Complex, channel: Complex) -> State:
+def stepped(model: LinkModel, state: State, kernel: Complex, channels: Complex) -> State:
     """Return `state` after a step of each component, given their mixture and a recent estimate."""
-    window, components = Belief(model, state).window, dict(state.components)
-    channel = channel / state.frames[-1].gain.value
+    window, components = belief_of(model, state).window, dict(state.components)
+    channels = channels / state.frames[-1].gain.value
     ends = np.cumsum([len(each.ROLES) for each in components.values()])
     shares: Sequence[Real] = np.split(state.mixture.weights, ends)
     for place, (name, share) in enumerate(zip(components, shares, strict=False)):
-        lesson = Lesson(model, window, state.seen, kernel, channel, float(share.sum()), place)
+        lesson = Lesson(model, window, state.seen, kernel, channels, float(share.sum()), place)
         # A fit that rounding defeats keeps its last value; the other components carry the frame.
         with suppress(np.linalg.LinAlgError):
             components[name] = components[name].step(lesson)

@@ -13,6 +13,7 @@ from rispilot.core.learners.blocks import DOUBLE_RANGE, Batch, Block
 from rispilot.core.learners.doppler import Doppler
 from rispilot.core.learners.evidence import Evidence, Part
 from rispilot.core.learners.frame_gains import Gain
+from rispilot.core.learners.modes import Modes
 from rispilot.core.learners.tuning import Tuning
 
 # Channels made elsewhere are taken to be this clean.
@@ -22,6 +23,7 @@ STRONGEST = 30.0
 _VOTERS = 7
 # A step visits at least so many frames, however many rows they have.
 _FEWEST_VISITED = 20
+_FITTED_MODES, _BAND_TRACKING = 6, 2
 
 
 def typical(history: Real) -> float:
@@ -51,17 +53,39 @@ class Kept:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """`frames`, oldest first, under the present Doppler spectrum and noise variance."""
+    """`frames`, oldest first, under the present Doppler spectrum and noise variance.
+
+    With `modes`, those of a band stand in for the frames' snapshots.
+    """
 
     frames: Sequence[Kept]
     doppler: Doppler
     noise: float
     tuning: Tuning
+    modes: Modes | None = None
 
     @property
     def tracking(self) -> bool:
         """Whether earlier frames are worth estimating from."""
-        return self.doppler.predictability > self.tuning.tracking_nats
+        # Over a band, tracking gives up estimating the modes jointly, and must be worth more.
+        needed = self.tuning.tracking_nats * (_BAND_TRACKING if self.modes else 1)
+        return self.doppler.predictability > needed
+
+    def groups(self, frame: Kept) -> list[Integers]:
+        """Return the snapshots of each of `frame`'s parts, or the modes that fits draw on."""
+        if self.modes is None:
+            return [part.snapshots for part in frame.evidence.parts]
+        return [np.arange(min(_FITTED_MODES, frame.evidence.snapshots))]
+
+    def part(self, frame: Kept, snapshots: Integers) -> Part | None:
+        """Return the part of `frame` for these snapshots, if it has one."""
+        if self.modes is None:
+            return frame.evidence.covering(snapshots)
+        return self.modes.part(frame.evidence.parts[0], snapshots)
+
+    def in_bins(self, rows: int) -> "Window":
+        """Return it with a column for each delay bin, and steps that visit so many `rows`."""
+        return replace(self, modes=None, tuning=replace(self.tuning, step_rows=rows))
 
     def track(self, snapshots: Integers, end: int | None = None) -> list[int]:
         """Return the frames before `end`, oldest first, that make a block for these `snapshots`.
@@ -76,7 +100,8 @@ class Window:
             frame = self.frames[index]
             near = abs(frame.time - last.time) <= self.doppler.horizon
             alike = frame.evidence.snapshots == last.evidence.snapshots
-            if near and alike and (part := frame.evidence.covering(snapshots)):
+            part = frame.evidence.parts[0] if self.modes else frame.evidence.covering(snapshots)
+            if near and alike and part:
                 rows += len(part.rows)
                 if chosen and rows > (usual if len(chosen) >= fewest else 2 * budget):
                     break
@@ -86,7 +111,7 @@ class Window:
     def block(self, indices: Sequence[int], snapshots: Integers, weight: float = 1.0) -> Block:
         """Return the block of these `snapshots` in the frames that `track` found."""
         frames = [self.frames[index] for index in indices]
-        parts = [part for frame in frames if (part := frame.evidence.covering(snapshots))]
+        parts = [part for frame in frames if (part := self.part(frame, snapshots))]
         pairs = list(zip(frames, parts, strict=True))
         sizes, times = np.array([len(p.rows) for p in parts]), np.array([f.time for f in frames])
         alone = len(frames) == 1
@@ -118,7 +143,7 @@ class Window:
     @property
     def sparse(self) -> bool:
         """Whether a step over all the frames is still cheap."""
-        return self.stride == 1 and self._rows < 0.75 * self.tuning.step_rows
+        return not self.modes and self.stride == 1 and self._rows < 0.75 * self.tuning.step_rows
 
     @cached_property
     def _rows(self) -> int:
@@ -164,28 +189,28 @@ class Window:
     @cached_property
     def newest(self) -> list[Block]:
         """Each part of the latest frame."""
-        last = len(self.frames) - 1
-        return [self.block([last], part.snapshots) for part in self.frames[-1].evidence.parts]
+        return [self.block([len(self.frames) - 1], each) for each in self.groups(self.frames[-1])]
 
     @cached_property
     def stride(self) -> int:
         """Frames that differ enough are fitted one by one, which visits far more of them."""
         if self.doppler.predictability <= self.tuning.fitting_nats:
             return 1
-        return len(self.frames) - self.track(self.frames[-1].evidence.parts[0].snapshots)[0]
+        return len(self.frames) - self.track(self.groups(self.frames[-1])[0])[0]
 
     def _blocks(self, ends: Sequence[int]) -> Iterator[Block]:
         for end in ends:
-            for part in self.frames[end - 1].evidence.parts:
-                indices = self.track(part.snapshots, end) if self.stride > 1 else [end - 1]
-                yield self.block(indices, part.snapshots)
+            for snapshots in self.groups(self.frames[end - 1]):
+                indices = self.track(snapshots, end) if self.stride > 1 else [end - 1]
+                yield self.block(indices, snapshots)
 
     def _merged(self, weights: dict[int, float]) -> Batch:
         """Frames with the same rows and like noise are the columns of one block."""
         groups = defaultdict(list)
         for end, weight in weights.items():
-            for part in self.frames[end - 1].evidence.parts:
-                block = self.block([end - 1], part.snapshots, weight)
+            frame = self.frames[end - 1]
+            for part, snapshots in zip(frame.evidence.parts, self.groups(frame), strict=True):
+                block = self.block([end - 1], snapshots, weight)
                 groups[part.key, round(math.log2(block.noise[0]))].append(block)
         return Batch([_side_by_side(group) for group in groups.values()])
 

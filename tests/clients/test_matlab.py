@@ -5,7 +5,15 @@ import pytest
 from scipy.io import loadmat, savemat
 
 from rispilot import Client
-from tests.support.cases import ROOT, cdl_kernel, gaussian_channels, normal, radio
+from tests.support.cases import (
+    ROOT,
+    band,
+    cdl_kernel,
+    gaussian_channels,
+    normal,
+    radio,
+    random_taps,
+)
 from tests.support.servers import Server
 
 KERNEL, GEOMETRY = 1e-17 * cdl_kernel(2, (2, 3)), {"antennas": 2, "elements": (2, 3)}
@@ -168,3 +176,53 @@ def test_octave_shares_a_schedule_among_users_with_several_chains(keyed, program
     command = [program("octave-cli"), "--no-init-file", "--eval", code]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.split() == ["2"], done.stderr
+
+
+BAND_SCRIPT = """
+load given.mat
+c = rispilot.Client(url, 'kernel_order', 'column', 'element_order', 'row', 'api_key', key);
+hardware = {'antennas', 2, 'elements', [2 3], 'frequencies', f, 'rf_chains', chains};
+taps = struct('delay', {0, 2e-7}, 'kernel', {K(:, :, 1), K(:, :, 2)});
+d = c.design(struct('taps', taps), hardware{:}, 'pilots', 4, 'noise_variance', 0.1);
+[estimate, muted] = deal(c.estimate(d, y).channel, c.estimate(d, y, 'pilot_symbols', x).channel);
+H = c.scenario_channels(hardware{:}, 'frames', 2);
+gain_db = c.beamform(H(:, :, :, 1), d).gain_db;
+link = c.create_link('band', hardware{:}, 'noise_variance', 0.1);
+echoed = c.update(link, [], [], 'channel', H(:, :, :, 2)).channel;
+again = c.design(c.link_kernel(c.link('band')), hardware{:}, 'pilots', 2, 'snr_db', 0).pilots;
+c.delete_link(link);
+clear c
+save -v7 found.mat
+"""
+
+
+@pytest.mark.filterwarnings("ignore:fit is")
+@pytest.mark.parametrize("chains", [1, 2])
+def test_octave_agrees_with_python_over_a_band(keyed, program, tmp_path, rng, chains):
+    hardware = GEOMETRY | {"frequencies": band(5, 5e6), "rf_chains": chains}
+    taps, entries = random_taps(rng, 12, [0, 2e-7]), np.arange(12).reshape(2, 6).ravel("F")
+    received, symbols = normal(rng, 3, 5, 4, chains), 1.0 * (rng.random((5, 4)) < 0.7)
+    received = received[..., 0] if chains == 1 else received
+    given = {
+        "K": np.stack([tap["kernel"][np.ix_(entries, entries)] for tap in taps], axis=-1),
+        "y": np.moveaxis(received, [0, 1], [-1, -2]),
+        "x": symbols.T,
+        "f": hardware["frequencies"],
+    }
+    savemat(tmp_path / "given.mat", given | {"url": keyed.url, "key": KEY, "chains": float(chains)})
+    script = f"addpath('{ROOT}/clients/matlab');{BAND_SCRIPT}"
+    subprocess.run([program("octave-cli"), "--eval", script], cwd=tmp_path, check=True)
+    found = loadmat(tmp_path / "found.mat")
+    with Client(keyed.url, api_key=KEY) as client:
+        design = client.design({"taps": taps}, pilots=4, noise_variance=0.1, **hardware)
+        channels = client.scenario_channels(frames=2, **hardware)
+        ours = {
+            "estimate": client.estimate(design, received).channel,
+            "muted": client.estimate(design, received, pilot_symbols=symbols).channel,
+            "H": channels,
+        }
+        gain_db = client.beamform(channels[0], design=design).gain_db
+    for name, value in ours.items():
+        assert np.allclose(found[name], value.transpose(2, 3, 1, 0), atol=1e-4)
+    assert np.allclose(found["echoed"], channels[1].transpose(1, 2, 0))
+    assert (found["gain_db"].item(), found["again"].item()) == pytest.approx((gain_db, 2))

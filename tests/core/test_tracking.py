@@ -171,3 +171,11 @@ def test_coupled_arrays_are_learned(rng):
         for tuning in (Tuning(), Tuning(without=frozenset({"coupled waves"})))
     )
     assert with_it.nmse_db(LATE) < min(known.nmse_db + 2.5, without.nmse_db(LATE) - 0.5)
+
+
+@pytest.mark.parametrize("user", [50, 77])
+def test_gains_that_take_up_a_second_path_do_not_hide_it(user):
+    rng = np.random.default_rng(user)
+    channels = site_path("a", user, 0.1 * np.arange(60)) * radio_gains(rng, 60)
+    score = in_process(AutoLearner(LinkModel(Hardware(4, 64, (8, 8)), 0.1)), channels, 4, 0.1, rng)
+    assert score.nmse_db(slice(40, None)) < -22

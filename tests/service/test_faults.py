@@ -290,7 +290,9 @@ def test_a_store_and_a_backup_of_format_3_keep_their_times(tmp_path):
     stored, restored = tmp_path / "stored", tmp_path / "restored"
     stored.mkdir()
     shutil.copy(DATA / "format3.sqlite3", stored / "rispilot.sqlite3")
-    assert not links_command("import", DATA / "format3.links", RISPILOT_DATA_DIR=restored).returncode
+    assert not links_command(
+        "import", DATA / "format3.links", RISPILOT_DATA_DIR=restored
+    ).returncode
     for folder in (stored, restored):
         with Local(folder) as local:
             # The channel [1, exp(20j (t - 100))] was seen at twelve uneven times up to 100.14.

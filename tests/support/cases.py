@@ -16,11 +16,20 @@ DATA = ROOT / "tests" / "data"
 SHARED = ROOT.parent / "shared"
 
 
-def plain_scenario(antennas=4, shape=(8, 8), model="CDL-A", spacing=0.25, turn=0.0):
+def plain_scenario(
+    antennas=4, shape=(8, 8), model="CDL-A", spacing=0.25, turn=0.0, frequencies=None
+):
     """Isotropic, uncoupled elements. The defaults are the standard case."""
     hop = Hop(model, azimuth_deg=turn)
     bs = PlanarArray("dipole", (1, antennas), spacing, False, False)
-    return Scenario(bs, PlanarArray("patch", shape, spacing, False, False), hop, hop)
+    return Scenario(
+        bs, PlanarArray("patch", shape, spacing, False, False), hop, hop, None, frequencies
+    )
+
+
+def band(subcarriers=32, width=20e6):
+    """Return evenly spaced frequencies about the carrier."""
+    return (np.arange(subcarriers) - (subcarriers - 1) / 2) * width / subcarriers
 
 
 @cache
@@ -35,8 +44,25 @@ def site(name, frames=160):
     return hop * users[:frames, None, :], direct[:frames]
 
 
-def site_path(name, user, distances, antennas=4, shape=(8, 8)):
-    """Return (F, M, N) at unit power, for a ray-traced user at `distances` along a line."""
+def site_path(name, user, distances, antennas=4, shape=(8, 8), frequencies=None):
+    """Return (F, [S,] M, N) at unit power, for a ray-traced user at `distances` along a line."""
+    channels = _site_channels(name, user, distances, antennas, shape, frequencies)
+    return channels / np.mean(np.abs(channels) ** 2) ** 0.5
+
+
+def site_users(name, users, antennas=4, shape=(8, 8), frequencies=None):
+    """Return a frame for each of `users`, at a mean power of one."""
+    each = [_site_channels(name, user, [0.0], antennas, shape, frequencies) for user in users]
+    return np.concatenate(each) / np.mean(np.abs(each) ** 2) ** 0.5
+
+
+def _site_channels(name, user, distances, antennas, shape, frequencies):
+    def delayed(gains, delays):
+        """Delays count from the first arrival."""
+        late = delays.astype(float) - delays[gains != 0].min()
+        return gains * np.exp(
+            -2j * np.pi * np.outer([0.0] if frequencies is None else frequencies, late)
+        )
 
     def response(angles, places):
         azimuth, zenith = angles.T.astype(float)
@@ -46,13 +72,20 @@ def site_path(name, user, distances, antennas=4, shape=(8, 8)):
     def array(rows, cols):
         return 0.25 * np.array([(0, col, -row) for row in range(rows) for col in range(cols)])
 
+    rays = _rays(name)
+    gains = delayed(rays["ris_bs_gain"], rays["ris_bs_delay"])
+    hop = response(rays["ris_bs_at_bs"], array(1, antennas)) * gains[:, None]
+    hop = hop @ response(rays["ris_bs_at_ris"], array(*shape)).T
+    gains = response(rays["user_ris_at_user"][user], np.outer(distances, [0.6, 0.8, 0]))
+    gains = gains[:, None] * delayed(rays["user_ris_gain"][user], rays["user_ris_delay"][user])
+    channels = hop * (gains @ response(rays["user_ris_at_ris"][user], array(*shape)).T)[:, :, None]
+    return channels[:, 0] if frequencies is None else channels
+
+
+@cache
+def _rays(name):
     with np.load(DATA / f"rays_{name}.npz") as rays:
-        hop = response(rays["ris_bs_at_bs"], array(1, antennas)) * rays["ris_bs_gain"]
-        hop = hop @ response(rays["ris_bs_at_ris"], array(*shape)).T
-        gains = response(rays["user_ris_at_user"][user], np.outer(distances, [0.6, 0.8, 0]))
-        gains = gains * rays["user_ris_gain"][user]
-        channels = hop * (gains @ response(rays["user_ris_at_ris"][user], array(*shape)).T)[:, None]
-    return channels / np.mean(np.abs(channels) ** 2) ** 0.5
+        return dict(rays)
 
 
 def radio_gains(rng, frames, deviation_db=2.0):
@@ -139,3 +172,27 @@ def nmse_db(estimates, channels):
 def drift(degrees, pilots):
     """Return a phase that moves by `degrees` across a frame, and is zero at its middle."""
     return np.exp(1j * np.radians(degrees) * np.linspace(-0.5, 0.5, pilots))
+
+
+def random_taps(rng, size, delays, rank=2):
+    """Return taps as a request has them, with a mean diagonal of one in all."""
+    powers = rng.dirichlet(np.ones(len(delays)))
+    pairs = zip(delays, powers, strict=True)
+    return [
+        {"delay": delay, "kernel": share * covariance(rng, size, rank)} for delay, share in pairs
+    ]
+
+
+def tap_channels(rng, taps, frequencies, antennas, frames):
+    """Draw (F, S, M, N)."""
+    return sum(
+        np.exp(-2j * np.pi * frequencies * tap["delay"])[:, None, None]
+        * gaussian_channels(rng, tap["kernel"], antennas, frames)[:, None]
+        for tap in taps
+    )
+
+
+def band_covariance(taps, frequencies):
+    """Return that of all a frame's channels, flattened."""
+    lags = np.subtract.outer(frequencies, frequencies)
+    return sum(np.kron(np.exp(-2j * np.pi * lags * tap["delay"]), tap["kernel"]) for tap in taps)

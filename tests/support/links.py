@@ -67,10 +67,10 @@ def in_process(learner, channels, pilots, noise, rng):
     for channel in channels:
         start = time.perf_counter()
         patterns = next_design([learner], pilots).patterns
-        received = radio(patterns, channel[None], noise, rng)
-        learner, estimate = learner.learn(Observation.of_frames(patterns, received))
+        received = radio(patterns, channel.reshape(-1, *channel.shape[-2:]), noise, rng)
+        learner, estimate = learner.learn(Observation.of_frames(patterns, received).as_one_frame())
         seconds.append(time.perf_counter() - start)
-        found.append((estimate.channels[0], estimate.nmse_db, estimate.doubts))
+        found.append((estimate.channels, estimate.nmse_db, estimate.doubts))
     score = Score(channels, *zip(*found, strict=True), seconds)
     score.learner = learner
     return score

@@ -94,6 +94,8 @@ def about_fit(
     opening = f"fit is {estimate.fit:.3g}, so the kernel and noise do not explain these pilots."
     if received.values.shape[2] == hardware.rf_chains > 1:
         opening += " Check that the last axis of received runs over the chains."
+    if hardware.subcarriers == received.values.shape[2] > 1:
+        opening += " Check that received is subcarriers x pilots, and not the other way round."
     if misfit.mistake is not None:
         return [f"{opening} The kernel seems to be {_MISTAKES[misfit.mistake]}."]
     causes = [_KERNEL_CAUSES.get(origin, _OWN_KERNEL)]
@@ -101,6 +103,10 @@ def about_fit(
         causes.append(f"a noise variance that is too {'low' if high else 'high'}")
     if high and not hardware.direct_path:
         causes.append("a direct path, which needs direct_path")
+    if high and estimator.joint:
+        causes.append(
+            "a timing offset or delays that the kernel lacks, or frequencies out of order"
+        )
     causes.append("patterns other than those that were applied")
     return [f"{opening} Likely causes: {'; '.join(causes)}."]
 

@@ -7,6 +7,7 @@ from rispilot.app.schemas.replies import DesignReply, UserReply
 from rispilot.app.schemas.wire import require_finite
 from rispilot.app.services.operations import advice
 from rispilot.app.services.reading.design import DesignJob, Target
+from rispilot.app.services.reading.pilots import band_axis
 from rispilot.app.services.stored.catalogue import Catalogue
 from rispilot.app.services.stored.forms import plain_combiners
 from rispilot.app.services.stored.links import Link
@@ -44,7 +45,7 @@ def design_reply(
             design_id=design_id,
             noise_variance=problem.noise_variance,
             predicted_nmse_db=estimator.nmse_db,
-            bound_nmse_db=problem.bound_db(len(patterns), energy),
+            bound_nmse_db=min(problem.bound_db(len(patterns), energy), estimator.nmse_db),
             mutual_information_bits=estimator.whole.information_bits,
         )
         for design_id, problem, estimator in zip(
@@ -57,6 +58,7 @@ def design_reply(
         method=method,
         pilots=len(patterns),
         rf_chains=patterns.chains,
+        subcarriers=band_axis(made.users.hardware).get("S"),
         combiners=plain_combiners(patterns),
         phase_shifts=patterns.phase_shifts,
         state_indices=made.users.hardware.state_indices(patterns.phase_shifts),

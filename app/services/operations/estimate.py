@@ -3,6 +3,7 @@
 from rispilot.app.schemas.replies import EstimateReply
 from rispilot.app.services.operations import advice
 from rispilot.app.services.reading.estimate import EstimateJob
+from rispilot.app.services.reading.pilots import as_sent
 from rispilot.app.services.stored.catalogue import Catalogue
 
 _FEW_FRAMES = 10
@@ -16,9 +17,9 @@ def estimate(job: EstimateJob, _: Catalogue) -> EstimateReply:
     if source.usual_noise is not None:
         warnings += advice.about_noise(estimator.noise_variance, source.usual_noise)
     warnings += (without_phase := advice.about_received(received.values))
-    chosen = 0 if frames == 1 else slice(None)
     if name != "mmse":
-        return EstimateReply(channel=estimator.classical(received, name)[chosen], warnings=warnings)
+        channels = estimator.classical(received, name)
+        return EstimateReply(channel=as_sent(channels, estimator.hardware), warnings=warnings)
     if source.origin == "learned" and frames < _FEW_FRAMES:
         warnings.append(advice.LEARNED_FROM_FEW)
     result = estimator.mmse(received)
@@ -27,7 +28,7 @@ def estimate(job: EstimateJob, _: Catalogue) -> EstimateReply:
     if not without_phase:
         warnings += advice.about_fit(estimator, received, result, source.origin, source.noise_given)
     return EstimateReply(
-        channel=result.channels[chosen],
+        channel=as_sent(result.channels, estimator.hardware),
         predicted_nmse_db=result.nmse_db,
         fit=result.fit,
         noise_variance=estimator.noise_variance,

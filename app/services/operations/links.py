@@ -62,9 +62,12 @@ def _comparable(settings: Tree) -> dict[str, str]:
 
 def _reply(kind: type[LinkReply], link: str, head: Head, settings: Tree) -> LinkReply:
     # The stored fields were checked when they came in, and `groups` must stay integers.
+    hardware = dict(settings["hardware"])
+    if hardware.get("frequencies") is not None:
+        hardware["frequencies"] = hardware["frequencies"].tolist()
     return kind.model_construct(
         link=link,
-        **settings["hardware"],
+        **hardware,
         noise_variance=settings.get("noise_variance"),
         window=settings["window"],
         learner=settings["learner"],

@@ -8,11 +8,11 @@ from rispilot.app.errors import InputError
 from rispilot.app.schemas.replies import StreamReply
 from rispilot.app.schemas.requests import StreamMessage
 from rispilot.app.services.operations import advice
+from rispilot.app.services.reading.pilots import as_sent
 from rispilot.app.services.reading.stream import read_next_pilots, read_whole_frames
 from rispilot.app.settings import Limits
 from rispilot.codec import all_finite
 from rispilot.core.estimators import Estimator, SequentialEstimator, estimate_cost
-from rispilot.core.kernels import Footprint
 from rispilot.core.observation import Observation
 
 WIRE = np.dtype("<c8")
@@ -24,9 +24,11 @@ class Stream:
     def __init__(self, estimator: Estimator, limits: Limits) -> None:
         self._estimator, self._limits, hardware = estimator, limits, estimator.hardware
         self.pilots, self.chains = len(estimator.patterns), hardware.rf_chains
+        self.subcarriers = None if hardware.frequencies is None else hardware.subcarriers
         # The pilots of this frame that have come, or were marked as not sent.
         self._passed = np.zeros(self.pilots, bool)
-        turns = 20 if hardware.phase_drift else 1
+        turns = (20 if hardware.phase_drift else 1) * hardware.subcarriers
+        turns *= max(estimator.kernel().footprint.taps, 1)
         self.products_per_frame = self.pilots * self.chains * hardware.size * turns
         self._gain = estimator.plain_gain(WIRE)
 
@@ -36,22 +38,19 @@ class Stream:
 
     def add(self, message: StreamMessage) -> StreamReply:
         """Take the next pilots of the frame, and return the estimate so far."""
-        frame = self._frame
-        if (
-            pilots := read_next_pilots(message, self._estimator.patterns, self._passed)
-        ) is not None:
-            assert pilots.indices is not None
-            sent = slice(None) if pilots.symbols is None else pilots.snapshot_symbols[0] != 0
-            frame.add(pilots.indices[sent], pilots.demodulated()[0, sent])
+        frame, hardware = self._frame, self._estimator.hardware
+        pilots = read_next_pilots(message, self._estimator.patterns, hardware, self._passed)
+        if pilots is not None:
+            frame.add(pilots)
             self._passed[pilots.indices] = True
-        channel, nmse_db = frame.estimate()
+        channels, nmse_db = frame.estimate()
         count, complete = frame.count, message.end_frame or bool(self._passed.all())
         warnings = advice.about_received(frame.values) if complete else []
         if complete:
             frame.restart()
             self._passed[:] = False
         return StreamReply(
-            channel=channel,
+            channel=as_sent(channels, hardware),
             predicted_nmse_db=nmse_db,
             pilots_received=count,
             frame_complete=complete,
@@ -59,19 +58,21 @@ class Stream:
         )
 
     def estimate_frames(self, frames: np.ndarray) -> np.ndarray:
-        """Return the flattened channels of whole frames, (F, Q R); both are complex64."""
+        """Return the flattened channels of whole frames, (F, S Q R); both are complex64."""
         estimator, limits = self._estimator, self._limits
         hardware = estimator.hardware
         limits.require("frames", len(frames), "frames", "received")
-        footprint = Footprint(separable=estimator.kernel().footprint.separable)
-        whole = Observation.of_frames(estimator.patterns, frames)
+        frames = frames.reshape(-1, self.pilots * self.chains)
+        # Whole frames find the kernel factored.
+        footprint = estimator.kernel().footprint._replace(entries=0, products=0)
+        whole = Observation.of_frames(estimator.patterns, frames, None, None, hardware.subcarriers)
         limits.afford(estimate_cost(hardware, footprint, whole), "received")
         if self._gain is not None:
             # The wire has already rounded the pilots as much as this product does.
             channels: np.ndarray = frames @ self._gain
             if all_finite(channels):
                 return channels
-        received = read_whole_frames(frames, estimator.patterns)
+        received = read_whole_frames(frames, estimator.patterns, hardware.subcarriers)
         limits.afford(estimate_cost(hardware, estimator.kernel().footprint, received), "received")
         channels = estimator.mmse(received).channels.astype(WIRE).reshape(len(frames), -1)
         if not all_finite(channels):

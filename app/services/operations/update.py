@@ -10,6 +10,7 @@ from rispilot.app.schemas.wire import require_finite
 from rispilot.app.services.operations import advice
 from rispilot.app.services.operations.design import design_reply
 from rispilot.app.services.reading.links import UpdateJob
+from rispilot.app.services.reading.pilots import as_sent
 from rispilot.app.services.stored.catalogue import Catalogue
 from rispilot.app.services.stored.forms import frame_tree
 from rispilot.app.services.stored.links import Link, checkpoint_record, no_link
@@ -110,7 +111,8 @@ def _reply(
 ) -> tuple[UpdateReply, tuple[str, bytes] | None]:
     """Everything that can fail is done here, before the frame is committed."""
     problem, warnings = link.learner.statistics, advice.about_learner(link.learner)
-    for values in (estimate.channels, estimate.nmse_db, estimate.fit, problem.kernel.diagonal()):
+    level = problem.kernel.power(problem.kernel.columns)
+    for values in (estimate.channels, estimate.nmse_db, estimate.fit, level):
         require_finite(values)
     entry = following = None
     if job.next_pilots is not None:
@@ -122,7 +124,7 @@ def _reply(
         warnings = warnings + advice.about_received(job.frame.values)
     warnings = warnings + advice.about_frame(estimate, link.model)
     reply = UpdateReply(
-        channel=estimate.channels[0] if len(estimate.channels) == 1 else estimate.channels,
+        channel=as_sent(estimate.channels, link.model.hardware),
         frames=link.head.frames,
         frames_in_window=len(link.window),
         noise_variance=problem.noise_variance,

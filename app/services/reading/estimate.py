@@ -68,10 +68,12 @@ def read_estimate(request: EstimateRequest, stored: Catalogue) -> EstimateJob:
         source, received = _self_contained(request, limits)
     else:
         source = read_stored_source(request, stored)
-        received = read_received(request, source.estimator.patterns, limits)
+        received = read_received(
+            request, source.estimator.patterns, source.estimator.hardware, limits
+        )
     hardware = source.estimator.hardware
     kernel = Footprint() if source.origin == "learned" else source.estimator.kernel().footprint
-    sending = limits.reply_cost(len(received.values) * hardware.size, request.encoding)
+    sending = limits.reply_cost(len(received.snapshots) * hardware.size, request.encoding)
     limits.afford(
         estimate_cost(hardware, kernel, received, request.estimator) + sending, "received"
     )
@@ -111,7 +113,7 @@ def _self_contained(request: EstimateRequest, limits: Limits) -> tuple[Source, O
         raise InputError("Give a design_id, or the patterns that were applied.", "design_id")
     hardware, _ = read_hardware(request, limits)
     patterns = read_patterns(request, hardware, limits)
-    received = read_received(request, patterns, limits)
+    received = read_received(request, patterns, hardware, limits)
     unstated = request.noise_variance is None and request.snr_db is None
     noiseless = unstated and request.estimator == "ls" and not hardware.phase_drift
     if (prior := read_kernel(request, hardware, limits)) is not None:

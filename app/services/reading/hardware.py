@@ -6,7 +6,7 @@ import numpy as np
 
 from rispilot.app.errors import InputError
 from rispilot.app.schemas.hardware import HARDWARE_FIELDS, HardwareSpec
-from rispilot.app.schemas.shapes import integers, refuse_beside, shaped
+from rispilot.app.schemas.shapes import integers, real, refuse_beside, shaped
 from rispilot.app.services.reading.coefficients import in_range, refuse_angles
 from rispilot.app.services.stored.forms import stored_hardware
 from rispilot.app.settings import Limits
@@ -14,6 +14,7 @@ from rispilot.app.store.records import Tree
 from rispilot.core.hardware import Hardware
 
 _MOST_STATES = 256
+_HIGHEST_HERTZ = 1e13
 _STATE_RANGE = 1e-6, 1e6
 
 
@@ -29,6 +30,7 @@ def read_hardware(request: HardwareSpec, limits: Limits) -> tuple[Hardware, Tree
     limits.require("antennas", tree["antennas"], "antennas", "antennas")
     limits.require("elements", math.prod(shape), "elements", "elements")
     tree["rf_chains"] = _chains(request, tree["antennas"])
+    tree["frequencies"] = _frequencies(request, limits)
     tree["ris_states"] = _states(request)
     if request.groups is not None:
         tree["groups"] = _groups(request.groups, shape)
@@ -48,6 +50,19 @@ def _chains(request: HardwareSpec, antennas: int) -> int | None:
     if chains == antennas > 1:
         refuse_beside(request, ["combiner_bits"], "a digital receiver has no combiners")
     return chains if chains > 1 else None
+
+
+def _frequencies(request: HardwareSpec, limits: Limits) -> np.ndarray | None:
+    if request.frequencies is None:
+        return None
+    frequencies = real(shaped(request.frequencies, "frequencies", S=None), "frequencies")
+    limits.require("subcarriers", len(frequencies), "subcarriers", "frequencies")
+    gaps, highest = np.diff(np.sort(frequencies)), np.abs(frequencies).max()
+    if highest > _HIGHEST_HERTZ:
+        raise InputError("frequencies are offsets from the carrier, in hertz.", "frequencies")
+    if len(gaps) and gaps.min() <= max(1e-12 * highest, 1e-9):
+        raise InputError("frequencies names a subcarrier twice; each may come once.", "frequencies")
+    return frequencies + 0.0
 
 
 def _states(request: HardwareSpec) -> np.ndarray | None:

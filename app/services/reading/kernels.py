@@ -1,24 +1,29 @@
 """Kernels and noise from a request."""
 
+import time
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rispilot.app.errors import InputError
 from rispilot.app.schemas.hardware import HARDWARE_FIELDS
-from rispilot.app.schemas.kernels import KernelSpec
+from rispilot.app.schemas.kernels import KernelSpec, PlainKernelSpec, TapSpec
 from rispilot.app.schemas.requests import PriorSpec, ProblemSpec
 from rispilot.app.schemas.shapes import real, shaped, square
 from rispilot.app.services.reading.learnable import POWER_RANGE, learned_at_once
 from rispilot.app.services.reading.pilots import read_channels
-from rispilot.app.services.stored.scenarios import build_scenario, scenario_kernel
+from rispilot.app.services.stored.scenarios import build_scenario, require_seconds, scenario_kernel
 from rispilot.app.settings import MIB, Limits
 from rispilot.app.store.records import Tree
+from rispilot.core.cost import Cost
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import (
     FactorKernel,
     Kernel,
     KroneckerKernel,
+    Listed,
+    WideKernel,
     check_cost,
     checked_covariance,
     checked_dense,
@@ -50,10 +55,8 @@ def read_kernel(request: PriorSpec, hardware: Hardware, limits: Limits) -> Prior
     if spec is None:
         return None
     covers_direct = hardware.direct_path and direct is None
-    if covers_direct and spec.scenario is not None:
-        raise InputError("A scenario has no direct path: add direct_kernel.", "direct_kernel")
     try:
-        cascaded = _read_form(spec, hardware, covers_direct, limits)
+        cascaded, tree = _read_prior(spec, hardware, covers_direct, limits)
     except InputError as error:
         if covers_direct and "has shape" in str(error):
             hint = (
@@ -64,10 +67,7 @@ def read_kernel(request: PriorSpec, hardware: Hardware, limits: Limits) -> Prior
     beside = {} if direct is None else {"direct": _direct_covariance(direct, hardware.antennas)}
     kernel = from_form(beside, hardware.antennas, cascaded)
     _require_sane_power(kernel, hardware)
-    form = cascaded.form()
-    if spec.scenario is not None and (not form or cascaded.nbytes > _LARGEST_STORED):
-        form = spec.model_dump(include={"scenario"})
-    return Prior(kernel, form | {"form": spec.form} | beside)
+    return Prior(kernel, tree | {"form": spec.form} | beside)
 
 
 def read_noise(request: ProblemSpec, kernel: Kernel, hardware: Hardware) -> float:
@@ -92,7 +92,46 @@ def checked_noise(noise_variance: float, kernel: Kernel, hardware: Hardware) -> 
     return noise_variance
 
 
-def _read_form(spec: KernelSpec, hardware: Hardware, direct: bool, limits: Limits) -> Kernel:
+def _read_prior(spec: PlainKernelSpec, hardware: Hardware, direct: bool, limits: Limits) -> Prior:
+    if direct and spec.scenario is not None:
+        raise InputError("A scenario has no direct path: add direct_kernel.", "direct_kernel")
+    if isinstance(spec, KernelSpec) and spec.taps is not None:
+        return _read_taps(spec.taps, hardware, direct, limits)
+    kernel = _read_form(spec, hardware, direct, limits)
+    form = kernel.form()
+    if spec.scenario is not None and (not form or kernel.nbytes > _LARGEST_STORED):
+        form = spec.model_dump(include={"scenario"})
+    return Prior(kernel, form)
+
+
+def _read_taps(taps: list[TapSpec], hardware: Hardware, direct: bool, limits: Limits) -> Prior:
+    if hardware.frequencies is None:
+        raise InputError("kernel.taps needs frequencies, the subcarriers in hertz.", "frequencies")
+    require_seconds(float(np.abs([tap.delay for tap in taps]).max()), hardware, "kernel.taps")
+    delays, priors, started = [], [], time.monotonic()
+    for index, tap in enumerate(taps):
+        if tap.kernel.dense is not None and not tap.kernel.dense.any():
+            continue
+        try:
+            priors.append(_read_prior(tap.kernel, hardware.narrowband, direct, limits))
+        except InputError as error:
+            raise InputError(f"For tap {index}, counted from 0: {error}", error.field) from None
+        delays.append(tap.delay)
+        # Each tap may be within the limits, and all of them far beyond.
+        held = sum(prior.kernel.nbytes for prior in priors)
+        limits.afford(Cost(time.monotonic() - started, 2 * held), "kernel.taps")
+    if not priors:
+        raise InputError("kernel.taps are all zero; send taps that have some power.", "kernel")
+    kernel = WideKernel.of_taps(
+        hardware.frequencies, np.array(delays), Listed([p.kernel for p in priors])
+    )
+    pairs = zip(delays, priors, strict=True)
+    return Prior(
+        kernel, {"taps": [{"delay": delay, "kernel": prior.tree} for delay, prior in pairs]}
+    )
+
+
+def _read_form(spec: PlainKernelSpec, hardware: Hardware, direct: bool, limits: Limits) -> Kernel:
     antennas, columns = hardware.antennas, hardware.elements + direct
     size, names = antennas * columns, ("M(N+1)", "N+1") if direct else ("MN", "N")
     if spec.factor is not None:
@@ -133,6 +172,7 @@ def _read_form(spec: KernelSpec, hardware: Hardware, direct: bool, limits: Limit
 def _from_samples(samples: np.ndarray, hardware: Hardware, direct: bool, limits: Limits) -> Kernel:
     field = "kernel.samples"
     seen = Hardware(hardware.antennas, hardware.elements, hardware.shape, direct_path=direct)
+    seen = replace(seen, frequencies=hardware.frequencies)
     frame = ChannelFrame(read_channels(samples, field, seen, limits))
     problem = learned_at_once(LinkModel(seen), frame, limits, field)
     if problem is None:

@@ -27,6 +27,7 @@ from rispilot.app.services.stored.links import Link
 from rispilot.app.store import records
 from rispilot.app.store.records import Tree
 from rispilot.core.designs import Problem, design_cost
+from rispilot.core.kernels.wide import MOST_TAPS
 from rispilot.core.learners import ChannelFrame, Frame
 from rispilot.core.learners.cost import frame_cost, learned_footprint, window_cost
 
@@ -85,8 +86,11 @@ def read_update(request: UpdateRequest, stored: Catalogue) -> UpdateJob:
         raise InputError("The frame is missing: give received pilots, or a channel.", "received")
     else:
         patterns = read_link_patterns(request, link, stored)
-        frame = read_received(request, patterns, limits).as_one_frame()
+        frame = read_received(request, patterns, hardware, limits).as_one_frame()
         field, rows = "received", len(frame.snapshots)
+    if hardware.frequencies is not None and rows != hardware.subcarriers:
+        frames = rows // hardware.subcarriers
+        raise InputError(f"{field} holds {frames} frames. Send each as its own update.", field)
     sending = limits.reply_cost(rows * hardware.size, request.encoding)
     limits.afford(frame_cost(link.model, frame) + sending, field)
     frame = replace(frame, time=request.time)
@@ -119,7 +123,8 @@ def require_clock(link: Link, time: float | None, field: str) -> None:
 def read_link_kernel(request: LinkKernelRequest, stored: Catalogue) -> Problem:
     """Return the kernel and noise that a link has learned."""
     problem = stored.links.current(request.link).learner.statistics
-    sending = stored.limits.reply_cost(problem.kernel.size**2, request.encoding)
+    taps = min(problem.kernel.footprint.nodes, MOST_TAPS) or 1
+    sending = stored.limits.reply_cost(taps * problem.kernel.size**2, request.encoding)
     stored.limits.afford(sending, "encoding")
     return problem
 
@@ -128,6 +133,8 @@ def _as_complex(tree: Tree) -> Tree:
     def converted(value: object) -> object:
         if isinstance(value, dict):
             return _as_complex(value)
+        if isinstance(value, list):
+            return [converted(item) for item in value]
         return np.asarray(value + 0j) if isinstance(value, np.ndarray) else value
 
     return {name: converted(value) for name, value in tree.items()}

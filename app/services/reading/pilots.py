@@ -22,6 +22,17 @@ def chain_axis(chains: int) -> dict[str, int]:
     return {"R": chains} if chains > 1 else {}
 
 
+def band_axis(hardware: Hardware) -> dict[str, int]:
+    """Return the axis S, which a caller's arrays have only with frequencies."""
+    return {} if hardware.frequencies is None else {"S": hardware.subcarriers}
+
+
+def as_sent(channels: np.ndarray, hardware: Hardware) -> np.ndarray:
+    """Return channels, (F S, M, columns), with the axes of a reply. One frame has no axis F."""
+    frames = channels.reshape(-1, *band_axis(hardware).values(), *channels.shape[1:])
+    return frames[0] if len(frames) == 1 else frames
+
+
 def has_patterns(request: PatternSpec) -> bool:
     """Whether the caller brought any part of its own patterns."""
     return any(getattr(request, field) is not None for field in PATTERN_FIELDS)
@@ -115,46 +126,62 @@ def read_indices(request: ReceivedSpec, pilots: int) -> Integers | None:
     return indices
 
 
-def read_received(request: ReceivedSpec, patterns: Patterns, limits: Limits) -> Observation:
-    """Return the received pilots, each row as a frame."""
+def read_received(
+    request: ReceivedSpec, patterns: Patterns, hardware: Hardware, limits: Limits
+) -> Observation:
+    """Return the received pilots. Without frequencies, each row is a frame."""
     if request.received is None:
         raise InputError("received is required.", "received")
-    pilots = len(patterns)
+    pilots, band = len(patterns), band_axis(hardware)
     indices = read_indices(request, pilots)
     count = pilots if indices is None else len(indices)
     try:
         values = shaped(
-            request.received, "received", F=None, Q=count, **chain_axis(patterns.chains)
+            request.received, "received", F=None, **band, Q=count, **chain_axis(patterns.chains)
         )
     except InputError as error:
         hint = " If pilots are missing, say which it holds in pilot_indices." * (indices is None)
+        if not band and request.received.squeeze().ndim == 3 + (patterns.chains > 1):
+            hint = " An axis over subcarriers needs frequencies."
         raise InputError(f"{error}{hint * ('transposed' not in str(error))}", "received") from None
     limits.require("frames", len(values), "frames", "received")
-    symbols = request.pilot_symbols
+    symbols, shape = request.pilot_symbols, (len(values), hardware.subcarriers, count)
     if symbols is not None:
-        if (
-            symbols.shape == (len(values), 1)
-            and len(values) in (count, pilots)
-            and (symbols != symbols[0]).any()
-        ):
-            raise InputError(
-                "pilot_symbols could be one for each pilot, or one for each frame. Send them as "
-                "one row, or as F x Q.",
-                "pilot_symbols",
-            )
-        if symbols.size == 1:
-            symbols = np.full(count, symbols.item())
-        elif indices is not None and symbols.size == pilots == max(symbols.shape):
-            # One symbol for each pilot of the design, unless that is also the shape of `received`.
-            symbols = symbols if pilots == count else symbols.ravel()[indices]
-        elif symbols.shape == (len(values), 1) != (count, 1):
-            symbols = np.repeat(symbols, count, axis=1)
-        frames = 1 if symbols.size == count else len(values)
-        symbols = shaped(symbols, "pilot_symbols", F=frames, Q=count).astype(complex, copy=False)
-        if symbols.any():
-            symbols = in_range(symbols, "pilot_symbols")
-    symbols = without_missing(request, symbols, len(values), count)
-    return Observation.of_frames(patterns, values.astype(complex, copy=False), indices, symbols)
+        symbols = _symbols(symbols, {"F": len(values), **band, "Q": count}, pilots, indices)
+    symbols = without_missing(request, symbols, shape[0] * shape[1], count)
+    values = values.reshape(-1, count, patterns.chains).astype(complex, copy=False)
+    return Observation.of_frames(patterns, values, indices, symbols, hardware.subcarriers)
+
+
+def _symbols(
+    symbols: np.ndarray, axes: dict[str, int], pilots: int, indices: Integers | None
+) -> np.ndarray:
+    """Return `pilot_symbols` as (1, q), or with a row for each snapshot of these `axes`."""
+    *leading, count = axes.values()
+    column = symbols.shape == (leading[-1], 1)
+    if column and leading[-1] in (count, pilots) and (symbols != symbols[0]).any():
+        raise InputError(
+            f"pilot_symbols could be one for each pilot, or one for each "
+            f"{'subcarrier' if 'S' in axes else 'frame'}. Send them as one row, or as "
+            f"{' x '.join(list(axes)[-2:])}.",
+            "pilot_symbols",
+        )
+    if symbols.size == 1:
+        symbols = np.full(count, symbols.item())
+    elif indices is not None and symbols.size == pilots == max(symbols.shape):
+        # One symbol for each pilot of the design, unless that is also the shape of `received`.
+        symbols = symbols if pilots == count else symbols.ravel()[indices]
+    elif column and leading[-1] != count:
+        symbols = np.repeat(symbols, count, axis=1)
+    # The frames may share them, and then so may the subcarriers.
+    if symbols.size in (count, leading[-1] * count) and ("S" in axes or symbols.size == count):
+        axes = axes | dict.fromkeys(list(axes)[: -1 - (symbols.size > count)], 1)
+    symbols = shaped(symbols, "pilot_symbols", **axes).astype(complex, copy=False)
+    if symbols.any():
+        symbols = in_range(symbols, "pilot_symbols")
+    return np.broadcast_to(
+        symbols, (*leading, count) if symbols.size > count else symbols.shape
+    ).reshape(-1, count)
 
 
 def without_missing(
@@ -183,12 +210,10 @@ def lost_pilots(missing: np.ndarray) -> np.ndarray:
 
 
 def read_channels(given: np.ndarray, field: str, hardware: Hardware, limits: Limits) -> np.ndarray:
-    """Return the channels in `field` as (S, M, columns)."""
-    axes = {
-        "S": None,
-        "M": hardware.antennas,
-        "N+1" if hardware.direct_path else "N": hardware.columns,
-    }
+    """Return the channels in `field` as (F S, M, columns)."""
+    band = band_axis(hardware)
+    axes = {"F" if band else "S": None, **band, "M": hardware.antennas}
+    axes["N+1" if hardware.direct_path else "N"] = hardware.columns
     channels = shaped(given, field, **axes).astype(complex, copy=False)
     limits.require("frames", len(channels), "channels", field)
-    return channels
+    return channels.reshape(-1, hardware.antennas, hardware.columns)

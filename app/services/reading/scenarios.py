@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from rispilot.app.schemas.kernels import ScenarioSpec
 from rispilot.app.schemas.requests import ChannelsRequest, ScenarioRequest
 from rispilot.app.services.reading.hardware import read_hardware
 from rispilot.app.services.stored.catalogue import Catalogue
@@ -18,14 +19,16 @@ class DrawJob(NamedTuple):
     travel: float | None
 
 
-def read_scenario(request: ScenarioRequest, stored: Catalogue) -> Scenario:
-    """Return the model whose kernel is wanted."""
+def read_scenario(request: ScenarioRequest, stored: Catalogue) -> Scenario | ScenarioSpec:
+    """Return the model whose kernel is wanted; over a band, that is the scenario as it came."""
     limits = stored.limits
     hardware, _ = read_hardware(request, limits)
     scenario, size = (
         build_scenario(request.scenario, hardware),
         hardware.antennas * hardware.elements,
     )
+    if hardware.frequencies is not None:
+        return request.scenario
     entries = size * (hardware.elements if request.scenario.ris_bs.fixed else size)
     limits.afford(scenario.kernel_cost + limits.reply_cost(entries, request.encoding), "elements")
     return scenario
@@ -37,6 +40,7 @@ def read_draw(request: ChannelsRequest, stored: Catalogue) -> DrawJob:
     hardware, _ = read_hardware(request, limits)
     limits.require("frames", frames, "frames", "frames")
     scenario = build_scenario(request.scenario, hardware)
-    sending = limits.reply_cost(frames * hardware.antennas * hardware.elements, request.encoding)
+    entries = frames * hardware.subcarriers * hardware.antennas * hardware.elements
+    sending = limits.reply_cost(entries, request.encoding)
     limits.afford(scenario.channels_cost(frames) + sending, "frames")
     return DrawJob(scenario, frames, request.seed, request.travel)

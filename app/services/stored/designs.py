@@ -16,8 +16,7 @@ from rispilot.app.settings import MIB, Limits
 from rispilot.app.store import Store, records
 from rispilot.app.store.records import Tree
 from rispilot.core.designs import Problem
-from rispilot.core.estimators import Estimator
-from rispilot.core.estimators.mmse import posterior_cost
+from rispilot.core.estimators import Estimator, factoring_cost
 
 # A design in memory is trusted this long before its use is noted in the store again.
 _FRESH_SECONDS = 60.0
@@ -108,7 +107,7 @@ class DesignCache:
     def _hold(self, design_id: str, estimator: Estimator, tree: Tree) -> StoredDesign:
         kernel, pilots = estimator.kernel(), len(estimator.patterns)
         size = 2 * kernel.nbytes + int(
-            posterior_cost(estimator.hardware, kernel.footprint, pilots).memory
+            factoring_cost(estimator.hardware, kernel.footprint, pilots).memory
         )
         return self._held.put(
             design_id, StoredDesign(estimator, kernel_origin(tree["kernel"])), size

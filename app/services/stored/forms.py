@@ -3,12 +3,14 @@
 import math
 from dataclasses import replace
 
+import numpy as np
+
 from rispilot.app.schemas.kernels import ScenarioSpec
 from rispilot.app.services.stored.scenarios import scenario_kernel
 from rispilot.app.store.records import Tree
 from rispilot.core.arrays import Complex
 from rispilot.core.hardware import Hardware, uniform_states
-from rispilot.core.kernels import Kernel, from_form
+from rispilot.core.kernels import Kernel, Listed, WideKernel, from_form
 from rispilot.core.learners import ChannelFrame, Frame
 from rispilot.core.observation import Observation
 from rispilot.core.patterns import Patterns
@@ -26,10 +28,15 @@ def stored_hardware(tree: Tree) -> Hardware:
 
 
 def stored_kernel(tree: Tree, hardware: Hardware) -> Kernel:
-    """Return a kernel from its form, or from its scenario. It was checked when it came in."""
+    """Return a kernel from its form, its scenario or its taps. It was checked when it came in."""
     cascaded = None
     if "scenario" in tree:
         cascaded = scenario_kernel(ScenarioSpec.model_validate(tree["scenario"]), hardware)
+    elif "taps" in tree:
+        assert hardware.frequencies is not None
+        delays = np.array([tap["delay"] for tap in tree["taps"]], float)
+        kernels = [stored_kernel(tap["kernel"], hardware.narrowband) for tap in tree["taps"]]
+        cascaded = WideKernel.of_taps(hardware.frequencies, delays, Listed(kernels))
     return from_form(tree, hardware.antennas, cascaded)
 
 

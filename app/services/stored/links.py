@@ -118,10 +118,9 @@ class LinkCache:
 
     def keep(self, link: Link) -> Link:
         """Remember `link`, which the store now holds."""
-        size = link.model.hardware.size
-        return self._cache.put(
-            link.id, link, 170 * size**2 + sum(_bytes(f, size) for f in link.window)
-        )
+        hardware, size = link.model.hardware, link.model.hardware.size
+        learned = (170 if hardware.frequencies is None else 800) * size**2
+        return self._cache.put(link.id, link, learned + sum(_bytes(f, size) for f in link.window))
 
     def keep_design(self, link: Link, design_id: str, record: bytes) -> None:
         """Store a design among the link's latest."""

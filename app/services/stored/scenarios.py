@@ -14,12 +14,14 @@ from rispilot.core.channel import Hop, PlanarArray, Scenario, scattering_couplin
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Kernel
 
+_MOST_TURNS = 1e5
 _kernels: SizedCache[Kernel] = SizedCache(64 * MIB)
 
 
 def scenario_kernel(spec: ScenarioSpec, hardware: Hardware) -> Kernel:
     """Return the model's kernel for this geometry."""
-    key = digest({"scenario": spec.model_dump(), "grid": hardware.grid, "shaped": hardware.shape})
+    geometry = {"grid": hardware.grid, "shaped": hardware.shape, "band": hardware.frequencies}
+    key = digest({"scenario": spec.model_dump()} | geometry)
     kernel = _kernels.get(key) or build_scenario(spec, hardware).kernel
     return _kernels.put(key, kernel, kernel.nbytes)
 
@@ -43,7 +45,11 @@ def build_scenario(spec: ScenarioSpec, hardware: Hardware) -> Scenario:
         return PlanarArray(element, shape, spacing, spec.element_patterns, coupling)
 
     def hop(own: HopSpec) -> Hop:
-        return Hop(own.model or spec.model, own.azimuth_deg, own.zenith_deg, own.angular_scale)
+        spreads = own.delay_spread, spec.delay_spread, Hop.delay_spread
+        spread = next(each for each in spreads if each is not None)
+        require_seconds(spread, hardware, "scenario.delay_spread")
+        angles = own.azimuth_deg, own.zenith_deg, own.angular_scale
+        return Hop(own.model or spec.model, *angles, spread)
 
     return Scenario(
         array("dipole", "bs", (1, hardware.antennas)),
@@ -51,7 +57,19 @@ def build_scenario(spec: ScenarioSpec, hardware: Hardware) -> Scenario:
         hop(spec.user_ris),
         hop(spec.ris_bs),
         spec.ris_bs.seed if spec.ris_bs.fixed else None,
+        hardware.frequencies,
     )
+
+
+def require_seconds(delay: float, hardware: Hardware, field: str) -> None:
+    """Refuse a delay that turns the band more often than any channel does."""
+    width = 0.0 if hardware.frequencies is None else float(np.ptp(hardware.frequencies))
+    if delay * width > _MOST_TURNS:
+        raise InputError(
+            f"{field} has {delay:g} s, which turns {delay * width:.3g} times across the band. "
+            "Delays are in seconds, such as 100e-9, and frequencies in hertz.",
+            field,
+        )
 
 
 def _coupling(spec: bool | CouplingSpec, field: str, size: int) -> np.ndarray | bool:

@@ -12,6 +12,7 @@ classdef Client
   %   A channel H is M x N, and several are M x N x F. Received pilots are Q x 1, or Q x F:
   %     received(q) = conj(design.combiners(q, :)) * H * design.phase_shifts(q, :).' + noise
   %   With 'rf_chains' R above 1, they are Q x R, or Q x R x F, and combiners are Q x R x M.
+  %   With 'frequencies', an axis over the S subcarriers comes before F: Q x S x F, M x N x S x F.
   %   Further name-value pairs are the API's fields; pilot_indices counts from 1.
 
   properties (SetAccess = private)

@@ -2,13 +2,20 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple, Self
 
+import numpy as np
+
 from rispilot.core.arrays import Complex
 from rispilot.core.hardware import Hardware
+from rispilot.core.kernels.terms import Term
 from rispilot.core.learners.base import LinkModel
 from rispilot.core.learners.window import Window
+
+# The independent terms of one kernel.
+Terms = tuple[Term, ...]
 
 
 class Role(NamedTuple):
@@ -25,7 +32,7 @@ class Lesson:
     Attributes:
         seen: the frames since the link began, or began afresh.
         kernel: the weighted sum of all the components' kernels.
-        channel: (D,), the latest estimate, at unit gain.
+        channels: (S, D), the latest estimate, at unit gain.
         weight: the component's own, over all its kernels.
         place: its number among the components.
     """
@@ -34,9 +41,14 @@ class Lesson:
     window: Window
     seen: int
     kernel: Complex
-    channel: Complex
+    channels: Complex
     weight: float
     place: int
+
+    @property
+    def channel(self) -> Complex:
+        """(D,), the strongest of `channels`."""
+        return np.asarray(self.channels[np.abs(self.channels).sum(axis=1).argmax()])
 
     @property
     def idle(self) -> bool:
@@ -49,7 +61,9 @@ class Lesson:
         tuning, window = self.model.tuning, self.window
         if self.seen <= tuning.trial_frames or (window.sparse and not idle):
             return True
-        return (self.seen + self.place) % (tuning.idle_period if idle else tuning.period) == 0
+        period = tuning.idle_period if idle else tuning.period
+        # Over a band the steps are dearer still.
+        return (self.seen + self.place) % (period * 3 // 2 if window.modes else period) == 0
 
     @property
     def rate(self) -> float:
@@ -69,8 +83,11 @@ class Component(ABC):
     ROLES: ClassVar[tuple[Role, ...]]
 
     @abstractmethod
-    def kernels(self, model: LinkModel) -> list[Complex]:
-        """Return its kernels K, (D, D), in single precision and at a mean diagonal of one."""
+    def kernels(self, model: LinkModel) -> Sequence[Complex | Terms]:
+        """Return its kernels, in single precision and at a mean diagonal of one.
+
+        Each is a matrix K, (D, D), which over a band holds for every mode; or terms on its nodes.
+        """
 
     def least_weights(self, model: LinkModel) -> list[float]:
         """Return the weight that each kernel keeps, however the predictions go."""

@@ -11,18 +11,21 @@ from typing import Self
 import numpy as np
 from scipy.linalg import lapack
 
+from rispilot.core.angular import AngularGrid
 from rispilot.core.arrays import Complex, Real, energy
+from rispilot.core.hardware import Hardware
 from rispilot.core.learners.base import LinkModel
 from rispilot.core.learners.blocks import Batch, gram_of_columns, hermitian, unit, unit_power
 from rispilot.core.learners.components import spectra
 from rispilot.core.learners.components.base import Component, Lesson, Role
 from rispilot.core.learners.components.spectra import Spectra, channel_grid, surface_grid
+from rispilot.core.learners.tuning import Tuning
 
 _DAMPING = 0.7
 # The power per entry that the model leaves unexplained: at first, at least, and when it has failed.
-_FIRST_MISFIT, _LEAST_MISFIT, _FAILED_MISFIT = 0.1, 1e-6, 5e-3
+FIRST_MISFIT, _LEAST_MISFIT, FAILED_MISFIT = 0.1, 1e-6, 5e-3
 _PRIOR_FLOOR = 1e-4
-_FEWEST_SNAPSHOTS, _RETRY_PERIOD = 3, 96
+_FEWEST_SNAPSHOTS, RETRY_PERIOD = 3, 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class FixedHop(Component):
     moment: Complex
     prior: Real
     user: Spectra
-    misfit: float = _FIRST_MISFIT
+    misfit: float = FIRST_MISFIT
 
     @classmethod
     def blank(cls, model: LinkModel) -> Self:
@@ -61,21 +64,19 @@ class FixedHop(Component):
         return [(blocks * user[:, None, :]).reshape(self.moment.shape) for user in users]
 
     def least_weights(self, model: LinkModel) -> list[float]:
-        """Several chains resolve its doubts unaided, and even a hop that moves can fit them."""
-        fits = self.misfit < _FAILED_MISFIT / 5 and model.hardware.rf_chains == 1
-        return [0.0, 0.0, model.tuning.hop_weight * fits]
+        return [0.0, 0.0, least_weight(self.misfit, model)]
 
     def step(self, lesson: Lesson) -> Self:
-        idle = lesson.idle and self.misfit > _FAILED_MISFIT
+        idle = lesson.idle and self.misfit > FAILED_MISFIT
         due, moved = lesson.due(idle), self
         if (idle and not due) or lesson.window.recent.snapshots < _FEWEST_SNAPSHOTS:
             return self
-        if not self.hop.any() or (idle and (lesson.seen + lesson.place) % _RETRY_PERIOD == 0):
+        if not self.hop.any() or (idle and (lesson.seen + lesson.place) % RETRY_PERIOD == 0):
             moved = self._guessed(lesson)
         moved = moved._refitted(lesson) if due else moved
         batch, tuning = lesson.window.recent, lesson.model.tuning
         grid, rows = surface_grid(lesson.model.hardware), moved._user_rows(batch)
-        user = moved.user.after_recent(grid, batch, rows, tuning, _fade(lesson), moved.misfit)
+        user = moved.user.after_recent(grid, batch, rows, tuning, fade(lesson), moved.misfit)
         return replace(moved, user=user)
 
     def _guessed(self, lesson: Lesson) -> Self:
@@ -83,8 +84,7 @@ class FixedHop(Component):
         hardware, channel = lesson.model.hardware, lesson.channel
         for _ in range(8 if lesson.window.stride == 1 else 0):
             channel = lesson.kernel @ unit_power(channel)
-        user = spectra.flat(surface_grid(hardware)) / 5
-        user[0, 0, 0] += 4 / 5
+        user = at_broadside(hardware)
         prior = channel_grid(hardware).spectrum(lesson.kernel).clip(0)
         prior = spectra.hedged((prior / prior.sum()).astype(np.float32), lesson.model.tuning)
         hop = unit_power(channel).reshape(self.hop.shape)
@@ -122,24 +122,22 @@ class FixedHop(Component):
             )
             residuals.append(white.T.ravel())
             seen, expected = seen + energy(pulls), expected + energy(root) * white.shape[1]
-        misfit = self.misfit * (self.misfit * seen + 1) / (self.misfit * expected + 1)
         scatter = batch.scatter(rows, whitened)
-        lasting = spectra.step(grid, self.user.lasting, scatter, tuning, _fade(lesson))
+        lasting = spectra.step(grid, self.user.lasting, scatter, tuning, fade(lesson))
         return replace(
             self._moved(np.concatenate(slopes), np.concatenate(residuals), lesson),
             user=replace(self.user, lasting=lasting),
-            misfit=min(max(misfit, _LEAST_MISFIT), 1.0),
+            misfit=next_misfit(self.misfit, seen, expected),
         )
 
     def _moved(self, slopes: Complex, residuals: Complex, lesson: Lesson) -> Self:
         grid, tuning = channel_grid(lesson.model.hardware), lesson.model.tuning
-        prior = grid.covariance(self.prior)
-        prior[np.diag_indices_from(prior)] += _PRIOR_FLOOR
-        precision = _inverse(prior)
-        covariance = _inverse(gram_of_columns(slopes.astype(complex, copy=False)) + precision)
+        precision = prior_precision(grid, self.prior)
+        covariance = inverse(gram_of_columns(slopes.astype(complex, copy=False)) + precision)
         hop = self.hop.ravel()
-        change = _DAMPING * (covariance @ ((residuals.conj() @ slopes).conj() - precision @ hop))
-        hop = hop + change / max((energy(change) / hop.size) ** 0.5 / tuning.hop_step, 1.0)
+        hop = hop + capped(
+            covariance @ ((residuals.conj() @ slopes).conj() - precision @ hop), tuning
+        )
         weighted = precision @ hop
         scatter = (
             np.outer(weighted, weighted.conj()),
@@ -150,16 +148,49 @@ class FixedHop(Component):
             self,
             hop=hop.reshape(self.hop.shape),
             moment=hermitian(unit(np.outer(hop, hop.conj()) + covariance)),
-            prior=spectra.step(grid, self.prior, scatter, tuning, _fade(lesson)),
+            prior=spectra.step(grid, self.prior, scatter, tuning, fade(lesson)),
         )
 
 
-def _fade(lesson: Lesson) -> float:
+def least_weight(misfit: float, model: LinkModel) -> float:
+    """Return the weight that a hop keeps while it fits.
+
+    Several chains resolve its doubts unaided, and even a hop that moves can fit them.
+    """
+    return model.tuning.hop_weight * (misfit < FAILED_MISFIT / 5 and model.hardware.rf_chains == 1)
+
+
+def at_broadside(hardware: Hardware) -> Real:
+    """Return the spectrum of a user who is most likely in front of the surface."""
+    user = spectra.flat(surface_grid(hardware)) / 5
+    user[0, 0, 0] += 4 / 5
+    return user
+
+
+def prior_precision(grid: AngularGrid, spectrum: Real) -> Complex:
+    """Return K^-1, for a hop that is nearly a sum of these plane waves."""
+    prior = grid.covariance(spectrum)
+    prior[np.diag_indices_from(prior)] += _PRIOR_FLOOR
+    return inverse(prior)
+
+
+def capped(change: Complex, tuning: Tuning) -> Complex:
+    """Return the part of a Gauss-Newton step that a hop of unit power takes."""
+    change = _DAMPING * change
+    return np.asarray(change / max((energy(change) / change.size) ** 0.5 / tuning.hop_step, 1.0))
+
+
+def next_misfit(misfit: float, seen: float, expected: float) -> float:
+    """Take a step of MacKay's fixed point, given |C^-1 y|^2 and tr(C^-1)."""
+    return min(max(misfit * (misfit * seen + 1) / (misfit * expected + 1), _LEAST_MISFIT), 1.0)
+
+
+def fade(lesson: Lesson) -> float:
     """Slower than the waves', since these spectra take whole steps."""
     return float(lesson.model.tuning.fade ** (1 / 3))
 
 
-def _inverse(lower: Complex) -> Complex:
+def inverse(lower: Complex) -> Complex:
     """Return the whole inverse of a positive definite matrix, given its lower triangle."""
     root, failed = lapack.zpotrf(lower.T)
     if failed:

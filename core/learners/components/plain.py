@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, compressed, energy
+from rispilot.core.arrays import Complex, Integers, compressed, energy
 from rispilot.core.learners.base import LinkModel
 from rispilot.core.learners.blocks import Block, hermitian, identity, precision, unit
-from rispilot.core.learners.components.base import Component, Lesson, Role
+from rispilot.core.learners.components.base import Component, Lesson, Role, Terms
 
 _FIRST_MOVEMENT, _LEAST_MOVEMENT = 1e-3, 1e-6
 _MOST_POWER = 3.0
@@ -24,15 +24,21 @@ class White(Component):
         return [identity(model.hardware.antennas * model.hardware.elements)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Given(Component):
-    """The kernel that the link was given to start from."""
+    """The kernel that the link was given to start from; with delays, on the band's `nodes`."""
 
     ROLES = (Role(20.0),)
 
-    def kernels(self, model: LinkModel) -> list[Complex]:
-        assert model.kernel is not None
-        return [unit(model.kernel.restrict(slice(model.hardware.elements)).dense())]
+    nodes: Integers
+
+    def kernels(self, model: LinkModel) -> list[Complex | Terms]:
+        kernel, elements = model.kernel, model.hardware.elements
+        assert kernel is not None
+        if (band := kernel.band) is None:
+            return [unit(kernel.restrict(slice(elements)).dense())]
+        at_nodes = (term.cascaded(elements).mapped(band.basis[self.nodes]) for term in band.terms)
+        return [tuple(term.scaled(1 / band.level(elements)) for term in at_nodes)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,9 +13,10 @@ from rispilot.core.learners.components.base import surface_shape
 from rispilot.core.learners.tuning import Tuning
 
 
-def channel_grid(hardware: Hardware) -> AngularGrid:
+def channel_grid(hardware: Hardware, oversampling: int = 4) -> AngularGrid:
     """Return the plane waves over the antennas and the surface."""
-    return angular_grid((hardware.antennas, *surface_shape(hardware)), (4, 4, 4))
+    shape = hardware.antennas, *surface_shape(hardware)
+    return angular_grid(shape, (oversampling, oversampling, oversampling))
 
 
 def surface_grid(hardware: Hardware, oversampling: int = 8) -> AngularGrid:

@@ -9,10 +9,9 @@ function reply = incoming(reply, layout)
       case 'next_design'
         value = rispilot.internal.incoming(value, layout);
       case {'channel', 'channels'}
-        if ndims(value) == 3 || numel(reply.(name{1}).shape) == 3
-          value = permute(value, [2 3 1]);
-        end
-        value(:, layout.columns(size(value, 2)), :) = value;
+        count = numel(reply.(name{1}).shape);
+        value = permute(value, [count - 1, count, count - 2:-1:1]);
+        value(:, layout.columns(size(value, 2)), :, :) = value;
       case {'phase_shifts', 'state_indices', 'groups'}
         value = reshape(value, [], prod(layout.elements));
         value(:, layout.columns(size(value, 2))) = value;
@@ -24,9 +23,7 @@ function reply = incoming(reply, layout)
           value = value.';
         end
       case 'kernel'
-        value = kernel_matrix(value);
-        order = layout.entries(size(value, 1));
-        value(order, order) = value;
+        value = own_kernel(value, layout);
     end
     reply.(name{1}) = value;
   end
@@ -44,13 +41,20 @@ function users = as_designs(users, shared)
   end
 end
 
-function matrix = kernel_matrix(kernel)
-  if isfield(kernel, 'dense')
-    matrix = decoded(kernel.dense);
+function kernel = own_kernel(kernel, layout)
+  if isfield(kernel, 'taps')
+    for index = 1:numel(kernel.taps)
+      kernel.taps(index).kernel = own_kernel(struct('dense', kernel.taps(index).kernel), layout);
+    end
+    return
+  elseif isfield(kernel, 'dense')
+    kernel = decoded(kernel.dense);
   else
     root = decoded(kernel.factor);
-    matrix = root * root';
+    kernel = root * root';
   end
+  order = layout.entries(size(kernel, 1));
+  kernel(order, order) = kernel;
 end
 
 function array = decoded(wire)

@@ -15,6 +15,12 @@ function result = layout(geometry, kernel_order, element_order)
   if isfield(geometry, 'rf_chains')
     result.rf_chains = double(geometry.rf_chains);
   end
+  result.subcarriers = 0;
+  if isfield(geometry, 'frequencies')
+    result.subcarriers = numel(geometry.frequencies);
+  elseif isfield(geometry, 'subcarriers')
+    result.subcarriers = double(geometry.subcarriers);
+  end
   result.columns = @(count) column_order(order, count);
   result.entries = @(count) entry_order(order, antennas, count, kernel_order);
 end

@@ -9,6 +9,8 @@ function fields = outgoing(fields, layout)
     elseif any(strcmp(name{1}, {'kernels', 'direct_kernels'}))
       fields.(name{1}) = cellfun(@(own) of_one_user(name{1}(1:end - 1), own, layout), value, ...
                                  'UniformOutput', false);
+    elseif strcmp(name{1}, 'taps')
+      fields.taps = of_taps(value, layout);
     elseif isstruct(value)
       fields.(name{1}) = rispilot.internal.outgoing(value, layout);
     else
@@ -22,6 +24,23 @@ function value = of_one_user(name, value, layout)
   value = getfield(rispilot.internal.outgoing(fields, layout), name);
 end
 
+function taps = of_taps(taps, layout)
+  if isstruct(taps)
+    taps = num2cell(taps);
+  end
+  layout.subcarriers = 0;
+  taps = cellfun(@(tap) rispilot.internal.outgoing(tap, layout), taps, 'UniformOutput', false);
+end
+
+function value = frames_first(value, own, layout)
+  % The axes of one subcarrier come first here, then any subcarriers, and then the frames.
+  if layout.subcarriers
+    value = permute(value, [own + 2, own + 1, 1:own]);
+  else
+    value = permute(value, [own + 1, 1:own]);
+  end
+end
+
 function value = converted(name, value, layout)
   switch name
     case {'kernel', 'dense', 'ris_bs'}
@@ -31,7 +50,7 @@ function value = converted(name, value, layout)
     case 'factor'
       value = value(layout.entries(size(value, 1)), :);
     case {'channel', 'samples'}
-      value = permute(value(:, layout.columns(size(value, 2)), :), [3 1 2]);
+      value = frames_first(value(:, layout.columns(size(value, 2)), :, :), 2, layout);
     case {'phase_shifts', 'state_indices'}
       value = value(:, layout.columns(size(value, 2)));
     case 'groups'
@@ -39,13 +58,9 @@ function value = converted(name, value, layout)
         value = value(layout.columns(numel(value)));
       end
     case {'received', 'missing'}
-      if layout.rf_chains > 1
-        value = permute(value, [3 1 2]);
-      else
-        value = value.';
-      end
+      value = frames_first(value, 1 + (layout.rf_chains > 1), layout);
     case 'pilot_symbols'
-      value = value.';
+      value = frames_first(value, 1, layout);
     case 'pilot_indices'
       if islogical(value)
         value = find(value);
@@ -57,7 +72,7 @@ function value = converted(name, value, layout)
     case {'direct_path', 'phase_drift'}
       value = logical(value);
       return
-    case {'combiners', 'ris_states', 'direct_kernel', 'bs'}
+    case {'combiners', 'ris_states', 'direct_kernel', 'bs', 'frequencies'}
     otherwise
       return
   end
