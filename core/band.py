@@ -55,13 +55,17 @@ class Band:
         strong = strong if len(strong) else np.zeros(1, int)
         gaps = np.diff(strong, append=strong[0] + len(profile))
         first, span = strong[(gaps.argmax() + 1) % len(strong)], len(profile) + 1 - gaps.max()
-        count = min(max(span + span // 4 + 2, _NARROWEST), period)
+        count = min(max(span + span // 4 + 2, _NARROWEST), period, len(profile))
         if count > (widest := _widest(frequencies)):
             totals = np.cumsum(np.tile(profile, 3))
             first, count = (totals[widest - 4 :] - totals[: 4 - widest]).argmax() + 1, widest
-        # Delays a period apart look alike, and those near zero are the likelier.
-        first = (first + len(profile) // 4) % len(profile) - len(profile) // 4
-        return Band.of(frequencies, int(first) - 2, int(count))
+        peak, length = int(profile.argmax()), len(profile)
+        before = (peak - first) % length
+        if count >= length:  # It fills the period, and most of a channel follows its peak.
+            before = length // 8
+        # Delays a period apart look alike, and a peak near zero is the likelier.
+        peak = (peak + length // 4) % length - length // 4
+        return Band.of(frequencies, int(peak - before) - 2, int(count))
 
     def outside(self, piece: Piece) -> float:
         """Return the share of `piece`'s power, above its noise, that the window leaves out."""

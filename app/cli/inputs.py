@@ -193,6 +193,8 @@ class Inputs:
             return (np.arange(int(even[1])) - (int(even[1]) - 1) / 2) * float(even[2])
         if name in ARRAY_FIELDS:
             file = self.files.open(given) if given is not None else saved if in_saved else None
+            if file is None and name == "frequencies":
+                file = self._with_frequencies()
             if file is None:
                 return None
             vector = partial(shaped, field=name, K=None)
@@ -206,6 +208,12 @@ class Inputs:
             return given
         value = saved.take(name, name).real.squeeze().tolist()
         return bool(value) if name in FLAG_FIELDS else value
+
+    def _with_frequencies(self) -> ArrayFile | None:
+        """Return the log or the kernel's file, if it has its own `frequencies`."""
+        sources = filter(None, [getattr(self.options, "log", None), *self._for_each_user("kernel")])
+        files = map(self.files.open, sources)
+        return next((file for file in files if "frequencies" in file.arrays), None)
 
     def _numbering(self, hardware: Hardware) -> Numbering:
         order = self.options.element_order

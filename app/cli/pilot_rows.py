@@ -10,6 +10,7 @@ from rispilot.app.files import ArrayFile
 from rispilot.app.files.tables import PILOT_NUMBERS
 from rispilot.app.schemas.shapes import integers, shaped
 from rispilot.app.services.reading.pilots import chain_axis
+from rispilot.core.hardware import Hardware
 
 # Frames this long that come back under one number are more likely a counter that wrapped.
 _WHOLE_FRAME = 4
@@ -57,9 +58,9 @@ class PilotRows(NamedTuple):
         return found
 
 
-def read_pilot_rows(file: ArrayFile, pilots: int, chains: int) -> PilotRows | None:
+def read_pilot_rows(file: ArrayFile, pilots: int, hardware: Hardware) -> PilotRows | None:
     """Return the rows of `file`, unless it has a row for each frame of `pilots` instead."""
-    numbers, received = file.get("frame"), file.find("received")
+    numbers, received, chains = file.get("frame"), file.find("received"), hardware.rf_chains
     column = None
     if numbers is not None or file.is_table:
         column = next(filter(None, map(file.find, PILOT_NUMBERS)), None)
@@ -83,12 +84,22 @@ def read_pilot_rows(file: ArrayFile, pilots: int, chains: int) -> PilotRows | No
     if column is not None:
         places = integers(file.take(column, column, partial(by_row, field=column))[:, 0], column)
     if places is not None and (subcarriers := file.get("subcarrier")) is not None:
-        samples, numbers, places = _across(samples, numbers, places, subcarriers.real.ravel(), file)
+        subcarriers = _in_order(subcarriers.real.ravel(), hardware.frequencies)
+        samples, numbers, places = _across(samples, numbers, places, subcarriers, file)
     frames = {
         numbers[rows[0]]: rows if places is None else rows[np.argsort(places[rows], kind="stable")]
         for rows in _frame_rows(numbers, file)
     }
     return PilotRows(file, samples, frames, places)
+
+
+def _in_order(subcarriers: np.ndarray, frequencies: np.ndarray | None) -> np.ndarray:
+    """Return each row's place among `frequencies`. Signed numbers rise with the frequency."""
+    values, ranks = np.unique(subcarriers, return_inverse=True)
+    if frequencies is None or len(values) != len(frequencies):
+        return subcarriers
+    by_frequency = values[0] < 0 or np.allclose(values, np.sort(frequencies))
+    return np.argsort(frequencies)[ranks] if by_frequency else ranks
 
 
 def _across(

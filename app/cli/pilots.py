@@ -75,7 +75,7 @@ def read_received(
 
     chains = inputs.hardware.rf_chains
     listed = getattr(inputs.options, "pilot_indices", None) is not None
-    if not listed and (rows := read_pilot_rows(file, pilots, chains)) is not None:
+    if not listed and (rows := read_pilot_rows(file, pilots, inputs.hardware)) is not None:
         fields, count = _scattered(rows, pilots, band), pilots
     else:
         fields = beside("pilot_indices", partial(shaped, field="pilot_indices", Q=None))
@@ -83,10 +83,17 @@ def read_received(
         axes = band | {"Q": count} | chain_axis(chains)
 
         def received(array: np.ndarray) -> np.ndarray:
-            stacked = file.is_table and array.shape[-1] == count and chains == 1
-            return inputs.by_frame(
-                by_band(array, band, "received") if stacked else array, "received", file, **axes
-            )
+            fit = partial(inputs.by_frame, role="received", file=file)
+            if file.is_table and array.shape[-1] == count and chains == 1:
+                array = by_band(array, band, "received")
+            elif band and file.is_matlab and not fits(lambda given: fit(given, **axes), array):
+                # The MATLAB client's order: the pilots first, and subcarriers before frames.
+                own = len(axes) - 1
+                turned = array.transpose(
+                    *range(array.ndim - 1, own - 1, -1), *range(min(own, array.ndim))
+                )
+                array = turned if fits(lambda given: fit(given, **axes), turned) else array
+            return fit(array, **axes)
 
         fields["received"] = file.pick("received", received)
     frames = len(fields["received"])
@@ -126,7 +133,7 @@ def read_log(
     `time` names an array with a value for each row. A frame's time is the mean of its rows'.
     """
     pilots = next(iter(patterns.values())).shape[-2]
-    if (rows := read_pilot_rows(log, pilots, inputs.hardware.rf_chains)) is None:
+    if (rows := read_pilot_rows(log, pilots, inputs.hardware)) is None:
         frames = _one_for_each_row(inputs, log, patterns, pilots)
         own_rows = list(np.arange(len(frames))[:, None])
     else:

@@ -195,7 +195,8 @@ class Estimator:
     ) -> Misfit | None:
         """Return whether the model fails to explain `observed`, and if one of `mistakes` would."""
         snapshots = len(estimate.channels)
-        compare = mistakes and snapshots >= _SNAPSHOTS_TO_COMPARE
+        units = len(observed.values) if self.joint else snapshots
+        compare = mistakes and units >= _SNAPSHOTS_TO_COMPARE
         if not (compare or strays(estimate.fit, snapshots, observed.values.size // snapshots)):
             return None
         values = observed.demodulated()

@@ -23,7 +23,7 @@ from rispilot.core.learners.trial import Trial
 # A term with less weight than this is not worth its time.
 _NEGLIGIBLE = 1e-3
 # The most rows of a frame that the kernels are tested on, and the most modes if it is tracked.
-_TESTED_ROWS, _TRACKED_TESTS = 24, 3
+_TESTED_ROWS, _TRACKED_TESTS = 24, 4
 # This share of a mode's power keeps what is left to find out above rounding.
 _LOADING = 1e-6
 
@@ -102,11 +102,8 @@ class BandBelief(Belief):
             mixing = np.linalg.qr(drawn)[0].T
             rows, samples = mixing.astype(np.complex64), mixing @ source.samples
         count = min(self.model.tuning.tested_rows // len(rows), item.snapshots)
-        chosen = (
-            np.arange(min(count, _TRACKED_TESTS))
-            if tracked
-            else modes.sample(count, count * 2 // 3, turn)
-        )
+        count = min(count, _TRACKED_TESTS) if tracked else count
+        chosen = modes.sample(count, count // 2 if tracked else count * 2 // 3, turn)
         source = source._replace(rows=rows, samples=samples)
         column = (samples @ modes.vectors[:, chosen].conj()).reshape(-1, 1)
         return Tested(source._replace(snapshots=chosen, samples=column), source, item.snapshots)

@@ -28,9 +28,9 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
         starts = range(0, count, each * -(-count // (each * MOST_FRAMES)))
         frames = [slice(start, start + each) for start in starts]
         parts, held = frames[:PARTS], [_part(frame, chosen) for chosen in frames[PARTS:]]
-        tuning, model = (
-            replace(tuning, joint_rows=_JOINT_ROWS, shortest_step=0.8, trial_frames=4, period=1),
-            replace(model, window=MOST_FRAMES),
+        model = replace(model, window=MOST_FRAMES)
+        tuning = replace(
+            tuning, joint_rows=_JOINT_ROWS, shortest_step=0.8, trial_frames=4, period=1
         )
     learner = AutoLearner(replace(model, tuning=tuning))
     steps = PARTS if isinstance(frame, ChannelFrame) and not held else 2 * PARTS

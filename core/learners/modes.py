@@ -11,7 +11,7 @@ from rispilot.core.learners.evidence import Part
 
 # The strongest modes are followed one by one, and the rest in groups that grow by this factor.
 _SINGLE, _GROWTH = 7, 1.45
-_FAINTEST = 1e-6
+_FAINTEST, _FEWEST_FOR_NOISE = 1e-6, 16
 # A frame is strange if this share of it is in modes that have so many times their usual power.
 _STRANGE, _UNEXPECTED = 0.2, 20.0
 
@@ -61,6 +61,13 @@ class Modes:
         own = (power(part.samples @ self.vectors.conj()).mean(axis=0) - 3 * noise).clip(0)
         unexpected = own > _UNEXPECTED * own.mean() * self.powers
         return not self.rows or bool(own[unexpected].sum() > _STRANGE * own.sum())
+
+    def noise_floor(self, part: Part) -> float:
+        """Return the variance of `part`'s weaker modes, which few channels reach; or zero."""
+        count = len(self.scatter)
+        if count < _FEWEST_FOR_NOISE or self.rows < count:
+            return 0.0
+        return float(power(part.samples @ self.vectors[:, count // 2 :].conj()).mean())
 
     @cached_property
     def _spectrum(self) -> tuple[Real, Complex]:

@@ -134,6 +134,16 @@ class State:
         state = replace(self, **fresh, seen=min(self.seen, 1), frames=tuple(frames))
         return state, item.in_bins(band)
 
+    def noise_floor(self, item: Evidence) -> float:
+        """Return the noise variance that `item` shows across its band; zero if it shows none."""
+        if self.modes is None or item.whole:
+            return 0.0
+        # Subcarriers that were filled in have no noise of their own.
+        fewest = min(len(part.snapshots) for part in item.by_subcarrier)
+        if fewest < 0.9 * len(self.modes.frequencies):
+            return 0.0
+        return self.modes.noise_floor(item.parts[0]) / item.parts[0].noise_gain
+
     def misses(self, item: Evidence, noise: float) -> bool:
         """Whether `item` has delays that the modes leave no room for."""
         noise *= item.parts[0].noise_gain * (not item.whole)

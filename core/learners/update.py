@@ -34,6 +34,7 @@ from rispilot.core.observation import Observation
 _POWERS_KEPT = 64
 # The frames after which a link knows enough to tell a change, or to doubt what its pilots show.
 _SETTLING = 16
+_PEEK_NATS = 0.5
 
 
 class Update:
@@ -50,6 +51,9 @@ class Update:
         self.lag, noise = time - state.time, state.noise
         if not item.whole and self.model.noise_variance is None:
             noise = noise.after(item, state.count, self.model.window)
+        self.floor = state.noise_floor(item)
+        if self.floor and self.model.noise_variance is None:
+            noise = noise.with_guess((noise.guess * self.floor) ** 0.5, item.snapshots / 2)
         times = np.array([*(each.time for each in state.frames), time])
         doppler = state.doppler.for_times(times, self.tuning)
         heard = self.model.noise_variance or noise.variance
@@ -147,7 +151,8 @@ class Update:
 
     def _test(self, trial: Trial) -> Test:
         kept, part = self.state.frames[-1], self.part
-        guessing = not (self.item.whole or self.model.noise_variance or self.state.noise.measured)
+        known = self.model.noise_variance or self.state.noise.measured or self.floor
+        guessing = not (self.item.whole or known)
         return Test(
             trial,
             part.samples / kept.gain.value - trial.mean,
@@ -188,7 +193,9 @@ class Update:
             )
             fresh = log_likelihood(self._test(trial), np.ones(1))
         usual = log_likelihood(test, state.mixture.usual + self.tuning.lift * ~agile)
-        advantage = (fresh - usual) / test.errors.shape[1]
+        # Over a band the agile kernels have had a look at this frame's delays.
+        fresh -= _PEEK_NATS * len(test.errors) * bool(state.modes)
+        advantage = (fresh - usual) / len(self.part.snapshots)
         self.state = replace(state, watch=state.watch.after(advantage, self.tuning.change_nats))
 
     def _measure(self, left_out: Callable[[], LeftOut], error: float) -> None:

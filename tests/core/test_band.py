@@ -226,3 +226,17 @@ def test_a_band_widens_for_a_late_path_and_for_nothing_less(rng):
     wider = first.widened(piece(0, 3e-6))
     assert wider.delays[0] < 0 and 3e-6 < wider.delays[-1] < 5e-6
     assert np.allclose(wider.bins.conj().T @ wider.bins, np.eye(len(wider.nodes)))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_comb_that_steps_over_the_carrier_keeps_the_earliest_delays(seed):
+    rng, frequencies, sent = (
+        np.random.default_rng(seed),
+        np.r_[-150:0, 1:151] * 15e3,
+        np.arange(0, 300, 6),
+    )
+    values = np.exp(-2j * np.pi * np.outer(frequencies, rng.uniform(0, 2.3e-6, 5))) @ normal(
+        rng, 5, 16
+    )
+    found = interpolated(frequencies, Piece(sent, values[sent] + 1e-3 * normal(rng, 50, 16)))
+    assert nmse_db(found, values) < -30

@@ -98,6 +98,24 @@ def test_a_jump_in_timing_is_neither_lost_nor_claimed_to_be_followed(travel, rng
     assert score.nmse_db(slice(20, 21)) < -6 and score.nmse_db(slice(25, None)) < -15
 
 
+def test_a_hop_that_fits_anything_earns_no_weight(rng):
+    channels = plain_scenario(2, (4, 4), frequencies=FREQUENCIES).channels(26, rng)
+    score = in_process(AutoLearner(LinkModel(SMALL, 1e-3)), channels, 16, 1e-3, rng)
+    assert score.nmse_db(slice(18, None)) < score.nmse_db(slice(8, 14)) and not any(
+        score.warnings[8:]
+    )
+
+
+def test_noise_shows_across_the_band_with_no_repeats(rng):
+    hardware = replace(SMALL, frequencies=band(48))
+    learner = AutoLearner(LinkModel(hardware))
+    for channel in site_users("b", range(12), 2, (4, 4), hardware.frequencies):
+        patterns = hardware.draw(12, rng)
+        frame = Observation.of_frames(patterns, radio(patterns, channel, 1.0, rng))
+        learner, found = learner.learn(frame.as_one_frame())
+    assert learner.statistics.noise_variance == pytest.approx(1, rel=0.2) and not found.doubts
+
+
 def test_a_starting_kernel_with_delays_serves_from_the_first_frame(rng):
     scenario = plain_scenario(2, (4, 4), frequencies=FREQUENCIES)
     learner = AutoLearner(LinkModel(SMALL, 0.1, kernel=scenario.kernel))

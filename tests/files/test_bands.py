@@ -40,12 +40,13 @@ def long_table(path, received):
     path.write_text("\n".join(["frame,subcarrier,pilot,received_re,received_im", *lines]))
 
 
-@pytest.mark.parametrize("source", ["y.npy", "y.mat", "stacked.csv", "long.csv"])
+@pytest.mark.parametrize("source", ["y.npy", "y.mat", "client.mat", "stacked.csv", "long.csv"])
 def test_design_by_taps_and_estimate(source, tmp_path, rng):
     run(f"design --kernel taps.mat {GEOMETRY} --pilots 4 --snr-db 10 --out d.npz")
     received = radio(load("d.npz"), tap_channels(rng, TAPS, FREQUENCIES, 2, 3), 0.1, rng)
     np.save("y.npy", received)
     savemat("y.mat", {"received": np.moveaxis(received, 0, -1)})
+    savemat("client.mat", {"received": received.T})
     np.savetxt("stacked.csv", received.reshape(15, 4), delimiter=",")
     long_table(tmp_path / "long.csv", received)
     run(f"estimate --design d.npz --received {source} --out h.npz")
@@ -54,6 +55,16 @@ def test_design_by_taps_and_estimate(source, tmp_path, rng):
     assert np.allclose(
         load("h.npz").channel, (received.reshape(3, -1) @ gain.T).reshape(3, 5, 2, 6)
     )
+
+
+def test_signed_subcarriers_follow_frequencies_in_the_order_of_an_fft(tmp_path, rng):
+    np.save("f.npy", np.fft.ifftshift(FREQUENCIES))
+    hardware = "--antennas 2 --elements 2x3 --frequencies f.npy"
+    run(f"design --kernel taps.mat {hardware} --pilots 8 --snr-db 30 --out d.npz")
+    channels = tap_channels(rng, TAPS, FREQUENCIES, 2, 3)
+    long_table(tmp_path / "long.csv", radio(load("d.npz"), channels, 1e-3, rng))
+    run("estimate --design d.npz --received long.csv --out h.npz")
+    assert nmse_db(load("h.npz").channel, np.fft.ifftshift(channels, axes=1)) < -25
 
 
 def test_a_design_file_keeps_its_scenario_and_both_are_plotted(rng):
@@ -86,7 +97,7 @@ def test_a_log_of_frames_by_subcarriers_by_pilots(stated, rng):
     if stated:
         powers = learned.taps.trace(axis1=1, axis2=2).real
         assert powers[np.isin((1e9 * learned.delays).round(), [0, 200])].sum() > 0.9 * powers.sum()
-        run(f"design --kernel k.npz {GEOMETRY} --pilots 4 --snr-db 10 --out again.npz")
+        run("design --kernel k.npz --antennas 2 --elements 2x3 --pilots 4 --snr-db 10 --out e.npz")
 
 
 def test_simulate_compares_the_schemes_over_a_band():

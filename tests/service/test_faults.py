@@ -265,6 +265,7 @@ def test_a_store_of_format_1_opens_and_moves_to_redis_and_back(redis, tmp_path):
         assert_format_1_opens(server.url)
 
 
+@pytest.mark.filterwarnings("ignore:The pilots' moduli")
 def test_a_store_and_a_backup_of_format_2_open(tmp_path):
     stored, restored = Server(tmp_path / "stored", **ONE), tmp_path / "restored"
     shutil.copy(DATA / "format2.sqlite3", tmp_path / "stored" / "rispilot.sqlite3")
@@ -286,7 +287,7 @@ def test_a_store_and_a_backup_of_format_2_open(tmp_path):
             assert link.update(link.design(4), np.full((4, chains), 1j)).frames == 4
 
 
-def test_a_store_and_a_backup_of_format_3_keep_their_times(tmp_path):
+def test_a_store_and_a_backup_of_format_3_keep_their_times_and_bands(tmp_path):
     stored, restored = tmp_path / "stored", tmp_path / "restored"
     stored.mkdir()
     shutil.copy(DATA / "format3.sqlite3", stored / "rispilot.sqlite3")
@@ -299,6 +300,18 @@ def test_a_store_and_a_backup_of_format_3_keep_their_times(tmp_path):
             beam = local.link("timed").beamform(time=100.17)
             turn = beam.phase_shifts[0] / beam.phase_shifts[1]
             assert turn == pytest.approx(np.exp(3.4j), abs=0.2)
+            # The channel [1, j] was seen twelve times, 250 ns late, at -1, 0 and 1 MHz.
+            taps = local.link("band").kernel()["taps"]
+            strongest = max(taps, key=lambda tap: tap["kernel"].trace().real)
+            assert strongest["delay"] == pytest.approx(1e-6 / 3)
+            assert np.sign(strongest["kernel"][1, 0]) == pytest.approx(1j, abs=0.1)
+    with sqlite3.connect(stored / "rispilot.sqlite3") as store:
+        touched = store.execute("UPDATE designs SET used = ? RETURNING key", (time.time(),))
+        (design_id,) = touched.fetchone()
+    with Local(stored) as local:
+        # One element, one tap of power 1 at 250 ns, noise 1, the same band and the pattern [1].
+        found = local.estimate(design_id, [[4j], [0], [0]]).channel
+        assert np.allclose(found.ravel(), [1j, 1, -1j])
 
 
 def start_slow_design(pool, client, server):

@@ -25,6 +25,7 @@ _KERNEL_CAUSES = {
     "learned": "too few frames to learn a kernel from",
 }
 _NEW_PHASES = "a new phase on each pilot, as when each is a packet of its own"
+_TIMING = "a timing offset that is new in this frame"
 _DOUBTS: dict[Doubt, str] = {
     "zeros": (
         "received holds exact zeros, which were taken for dropped packets and left out. Mark them "
@@ -63,6 +64,8 @@ def about_frame(estimate: FrameEstimate, model: LinkModel) -> list[str]:
     causes = ["a sudden change of the channel", _NEW_PHASES, noise]
     if not model.hardware.direct_path:
         causes.append("a direct path, which needs direct_path")
+    if model.hardware.frequencies is not None:
+        causes.insert(0, _TIMING)
     causes += ["a transposed frame", "patterns other than those that were applied"]
     misfit = (
         f"fit is {estimate.fit:.3g}, so this frame is not as the link expected, and its estimate "
@@ -104,9 +107,7 @@ def about_fit(
     if high and not hardware.direct_path:
         causes.append("a direct path, which needs direct_path")
     if high and estimator.joint:
-        causes.append(
-            "a timing offset or delays that the kernel lacks, or frequencies out of order"
-        )
+        causes += [_TIMING, "frequencies that are out of order, or not in hertz"]
     causes.append("patterns other than those that were applied")
     return [f"{opening} Likely causes: {'; '.join(causes)}."]
 

@@ -141,6 +141,8 @@ def read_received(
         )
     except InputError as error:
         hint = " If pilots are missing, say which it holds in pilot_indices." * (indices is None)
+        if band and band["S"] not in request.received.shape:
+            hint = " It needs a row for each of frequencies, and no others."
         if not band and request.received.squeeze().ndim == 3 + (patterns.chains > 1):
             hint = " An axis over subcarriers needs frequencies."
         raise InputError(f"{error}{hint * ('transposed' not in str(error))}", "received") from None

@@ -56,14 +56,13 @@ class Lesson:
         tuning = self.model.tuning
         return self.weight < tuning.idle_weight and self.seen > tuning.trial_frames
 
-    def due(self, idle: bool) -> bool:
+    def due(self, idle: bool, dearness: float = 1.0) -> bool:
         """Whether it is the turn of a dear step. Components take theirs in different frames."""
         tuning, window = self.model.tuning, self.window
         if self.seen <= tuning.trial_frames or (window.sparse and not idle):
             return True
         period = tuning.idle_period if idle else tuning.period
-        # Over a band the steps are dearer still.
-        return (self.seen + self.place) % (period * 3 // 2 if window.modes else period) == 0
+        return (self.seen + self.place) % round(period * dearness) == 0
 
     @property
     def rate(self) -> float:

@@ -21,10 +21,12 @@ from rispilot.core.learners.components.hop_fit import HopFit, apart
 from rispilot.core.roots import loaded
 
 _OVERSAMPLING, _PRIORS = 3, 5
+# Its steps come so many times less often than other components'.
+_DEARNESS = 1.5
 _FIRST_FRAME, _STEP_ROWS, _ITERATIONS = 8, 800, 8
 # A bin takes over the spectrum of another once it is this many times stronger.
 _OVERTAKING = 1.5
-_FAINTEST = 1e-7
+_FAINTEST, _SPARE = 1e-7, 0.15
 
 
 class _Prior(NamedTuple):
@@ -49,6 +51,7 @@ class DelayedHop(Component):
         across: (L, L), g's covariance between the nodes.
         late: the share of each of its plane waves that is not in the strongest mode.
         misfit: the power per entry that the model leaves unexplained.
+        spare: the share of the samples that that was measured on.
     """
 
     ROLES = Role(0.02), Role(0.02)
@@ -64,6 +67,7 @@ class DelayedHop(Component):
     across: Complex
     late: Real
     misfit: float = fixed_hop.FIRST_MISFIT
+    spare: float = 0.0
 
     @classmethod
     def blank(cls, model: LinkModel, band: Band) -> Self:
@@ -92,11 +96,12 @@ class DelayedHop(Component):
         return [(sharp, doubt), (hedge, doubt)]
 
     def least_weights(self, model: LinkModel) -> list[float]:
-        return [fixed_hop.least_weight(self.misfit, model), 0.0]
+        # A user who has as many directions as there are pilots makes any hop fit.
+        return [fixed_hop.least_weight(self.misfit, model) * (self.spare > _SPARE), 0.0]
 
     def step(self, lesson: Lesson) -> Self:
         idle = lesson.idle and self.misfit > fixed_hop.FAILED_MISFIT
-        if len(lesson.window.frames) < _FIRST_FRAME or not lesson.due(idle):
+        if len(lesson.window.frames) < _FIRST_FRAME or not lesson.due(idle, _DEARNESS):
             return self
         again = idle and (lesson.seen + lesson.place) % fixed_hop.RETRY_PERIOD == 0
         return (self._guessed(lesson) if again or not self.hop.size else self)._refitted(lesson)
@@ -145,6 +150,7 @@ class DelayedHop(Component):
             self._moved(fit, curvature, modes.band, lesson),
             user=spectra.step(grid, self.user, scatter, tuning, fixed_hop.fade(lesson)),
             across=across,
+            spare=fit.spare,
             late=(late / (early + late)).clip(1e-6, 1 - 1e-6).astype(np.float32),
             misfit=fixed_hop.next_misfit(self.misfit, *fit.noise_halves),
         )

@@ -24,6 +24,7 @@ class HopFit:
     Attributes:
         users: (B T, L, N), those estimates.
         noise_halves: |a|^2 and tr(C^-1), summed.
+        spare: the share of the samples that the user cannot account for, and that so test H.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class HopFit:
         self._pulls = pulls = (pulls * np.sqrt(gains)[:, None]).astype(dtype)
         self._unexplained, self._excess = noise * pulls, (signal * gains - expected).sum(axis=1)
         self.noise_halves = float(power(pulls).sum()), float(diagonal.sum())
+        self.spare = float((noise * diagonal).sum() / np.count_nonzero(diagonal))
         users: Complex = self._correlation.astype(dtype) @ self._by_frame(pulls, cross)
         self.users: Complex = np.ascontiguousarray(
             users.reshape(len(hop), count * frames, -1).swapaxes(0, 1)
