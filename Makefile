@@ -9,7 +9,7 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	@scripts/install-redis || echo "redis-server could not be installed, so its tests will be skipped."
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 # app/ and core/ lie inside the package only once it is installed, so that tree is what is checked.
 lint: .venv/installed-dev

@@ -210,10 +210,15 @@ class Inputs:
         return bool(value) if name in FLAG_FIELDS else value
 
     def _with_frequencies(self) -> ArrayFile | None:
-        """Return the log or the kernel's file, if it has its own `frequencies`."""
+        """Return a log over a band, or a kernel's file with taps, if it has its `frequencies`."""
         sources = filter(None, [getattr(self.options, "log", None), *self._for_each_user("kernel")])
-        files = map(self.files.open, sources)
-        return next((file for file in files if "frequencies" in file.arrays), None)
+        for file in map(self.files.open, sources):
+            over_band = (
+                file.arrays.get(name, np.zeros(0)).ndim > 2 for name in ("received", "taps")
+            )
+            if "frequencies" in file.arrays and any(over_band):
+                return file
+        return None
 
     def _numbering(self, hardware: Hardware) -> Numbering:
         order = self.options.element_order

@@ -82,18 +82,17 @@ def read_received(
         count = len(fields["pilot_indices"]) if fields else pilots
         axes = band | {"Q": count} | chain_axis(chains)
 
+        def fit(array: np.ndarray) -> np.ndarray:
+            return inputs.by_frame(array, "received", file, **axes)
+
         def received(array: np.ndarray) -> np.ndarray:
-            fit = partial(inputs.by_frame, role="received", file=file)
             if file.is_table and array.shape[-1] == count and chains == 1:
-                array = by_band(array, band, "received")
-            elif band and file.is_matlab and not fits(lambda given: fit(given, **axes), array):
-                # The MATLAB client's order: the pilots first, and subcarriers before frames.
-                own = len(axes) - 1
-                turned = array.transpose(
-                    *range(array.ndim - 1, own - 1, -1), *range(min(own, array.ndim))
-                )
-                array = turned if fits(lambda given: fit(given, **axes), turned) else array
-            return fit(array, **axes)
+                return fit(by_band(array, band, "received"))
+            # The MATLAB client has the pilots and chains first, and subcarriers before frames.
+            own = min(len(axes) - 1, array.ndim)
+            turned = array.transpose(*range(array.ndim - 1, own - 1, -1), *range(own))
+            as_client = band and file.is_matlab and not fits(fit, array) and fits(fit, turned)
+            return fit(turned if as_client else array)
 
         fields["received"] = file.pick("received", received)
     frames = len(fields["received"])

@@ -1,5 +1,6 @@
 """The joint MMSE estimator of all a frame's subcarriers."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -13,9 +14,9 @@ from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint, Kernel, WideKernel
 from rispilot.core.patterns import Patterns
 
-# The most rows that are factored together, for a known kernel and for a rough one. A band that
-# has more is estimated in parts.
-_MOST_ROWS = 4096, 1024
+# The most rows that are factored together, for a known kernel and for a rough one, and the most
+# nodes. A band that has more is estimated in parts.
+_MOST_ROWS, _MOST_NODES = (4096, 1024), 128
 # Past this ratio of signal to noise, rounding would compete with the noise.
 _RANGE = 1e12
 # What the nodes leave out stays below this share of the noise, and of the channel.
@@ -139,12 +140,12 @@ def wide_posterior(
 def wide_posterior_cost(hardware: Hardware, kernel: Footprint, pilots: int, kinds: int) -> Cost:
     """Return the cost of `wide_posterior`, with so many `kinds` of amplitudes."""
     rows, size = pilots * hardware.rf_chains, hardware.size
-    nodes = min(kernel.nodes, max(_MOST_ROWS[0] // rows, 1))
+    nodes = min(kernel.nodes, max(_MOST_ROWS[0] // rows, 1), _MOST_NODES)
     parts = 1 if nodes == kernel.nodes else min(2 * kernel.nodes // nodes, hardware.subcarriers)
     joint, taps = rows * nodes, min(kernel.taps, 2 * nodes)
     explaining = min(nodes * size * joint**2 / 2, max(EXACT_PRODUCTS, 24 * nodes * joint**2))
     products = rows * kernel.products + joint**2 * (taps + joint * (0.3 + 4 * (kinds > 1)))
-    held = joint**2 * (1 + (kinds > 1)) + taps * rows * size
+    held = joint**2 * (1 + (kinds > 1)) + taps * (rows * size + nodes**2)
     passing = 4 * joint**2 + 4 * joint * size + 4 * kinds * rows**2
     return Cost.of(parts * (products + explaining), parts * held + passing)
 
@@ -176,7 +177,8 @@ def _sub_bands(
 ) -> Iterator[tuple[Integers, WideKernel]]:
     """Cut neighbouring `subcarriers` into parts that are small enough, and that each were sent."""
     part, heard = band.on(subcarriers, tolerance), np.flatnonzero(sent[subcarriers])
-    count = min(-(-part.basis.shape[1] * rows // _MOST_ROWS[band.rough]), len(heard))
+    most = min(_MOST_ROWS[band.rough] / rows, _MOST_NODES)
+    count = min(math.ceil(part.basis.shape[1] / most), len(heard))
     if count <= 1:
         yield subcarriers, part
         return

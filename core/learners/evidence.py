@@ -146,8 +146,9 @@ def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evi
             samples = inside
         if energy(samples):
             parts.append(Part(chosen, rows, key, samples / norm, norm**-2))
-    steps = np.diff(_reaches[frame][0].sent[: None if len(_reaches[frame]) > 1 else 0])
-    comb = int(np.quantile(steps, 0.5, method="lower")) if len(steps) else 1
+    comb = 1
+    if len(_reaches[frame]) > 1 and len(steps := np.diff(_reaches[frame][0].sent)):
+        comb = int(np.quantile(steps, 0.5, method="lower"))
     return Evidence(parts, len(values), False, noise_energy, noise_count, comb)
 
 

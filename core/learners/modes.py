@@ -12,8 +12,8 @@ from rispilot.core.learners.evidence import Part
 # The strongest modes are followed one by one, and the rest in groups that grow by this factor.
 _SINGLE, _GROWTH = 7, 1.45
 _FAINTEST, _FEWEST_FOR_NOISE = 1e-6, 16
-# A frame is strange if this share of it is in modes that have so many times their usual power.
-_STRANGE, _UNEXPECTED = 0.2, 20.0
+# A mode's power is new at so many times its usual one.
+_UNEXPECTED = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,11 +56,11 @@ class Modes:
         noise = self.noise + count / rows * (noise - self.noise)
         return replace(self, scatter=scatter, noise=noise, rows=rows)
 
-    def misses(self, part: Part, noise: float) -> bool:
-        """Whether much of `part`'s power lies where little has been, as after a jump in timing."""
+    def novelty(self, part: Part, noise: float) -> float:
+        """Return the share of `part`'s power that lies where little has been."""
         own = (power(part.samples @ self.vectors.conj()).mean(axis=0) - 3 * noise).clip(0)
         unexpected = own > _UNEXPECTED * own.mean() * self.powers
-        return not self.rows or bool(own[unexpected].sum() > _STRANGE * own.sum())
+        return float(own[unexpected].sum() / (own.sum() or 1.0)) if self.rows else 1.0
 
     def noise_floor(self, part: Part) -> float:
         """Return the variance of `part`'s weaker modes, which few channels reach; or zero."""

@@ -144,10 +144,10 @@ class State:
             return 0.0
         return self.modes.noise_floor(item.parts[0]) / item.parts[0].noise_gain
 
-    def misses(self, item: Evidence, noise: float) -> bool:
-        """Whether `item` has delays that the modes leave no room for."""
+    def novelty(self, item: Evidence, noise: float) -> float:
+        """Return the share of `item`'s power at delays that the modes leave no room for."""
         noise *= item.parts[0].noise_gain * (not item.whole)
-        return self.modes is not None and self.modes.misses(item.parts[0], noise)
+        return self.modes.novelty(item.parts[0], noise) if self.modes else 0.0
 
     def with_modes_of(self, item: Evidence, noise: float, window: int) -> "State":
         """Return the state whose modes, if it has any, have taken in `item`."""

@@ -34,6 +34,8 @@ from rispilot.core.observation import Observation
 _POWERS_KEPT = 64
 # The frames after which a link knows enough to tell a change, or to doubt what its pilots show.
 _SETTLING = 16
+# The shares of a frame at new delays that make it a new user's, and that end its past.
+_NOVEL, _STRANGE = 1e-3, 0.4
 _PEEK_NATS = 0.5
 
 
@@ -57,9 +59,10 @@ class Update:
         times = np.array([*(each.time for each in state.frames), time])
         doppler = state.doppler.for_times(times, self.tuning)
         heard = self.model.noise_variance or noise.variance
-        strange, self.modes = state.misses(item, heard), state.modes
-        if strange or (state.modes and not belief.window.tracking):
-            # For this frame alone its own delays count for much, as it may be a new user's.
+        novelty, self.modes = state.novelty(item, heard), state.modes
+        strange = novelty > _STRANGE
+        if strange or (novelty > _NOVEL and not belief.window.tracking):
+            # New delays count for much in their own frame; after a jump in timing, for good.
             state = state.with_modes_of(item, heard, 2 if strange else 3)
             self.modes = state.modes if strange else self.modes
         if state is not belief.state or doppler is not state.doppler:
@@ -193,7 +196,7 @@ class Update:
             )
             fresh = log_likelihood(self._test(trial), np.ones(1))
         usual = log_likelihood(test, state.mixture.usual + self.tuning.lift * ~agile)
-        # Over a band the agile kernels have had a look at this frame's delays.
+        # Over a band the agile kernels may have had a look at this frame's delays.
         fresh -= _PEEK_NATS * len(test.errors) * bool(state.modes)
         advantage = (fresh - usual) / len(self.part.snapshots)
         self.state = replace(state, watch=state.watch.after(advantage, self.tuning.change_nats))

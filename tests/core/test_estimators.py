@@ -88,7 +88,8 @@ def test_pilot_by_pilot_equals_the_batch_in_any_order(rng, drifting, chains):
     for order in ([0, 1, 2, 3, 4, 5, 6, 7], [0, 1, 5, 2, 7], [0, 1, 2, 3]):
         order, values = np.array(order), normal(rng, len(order), chains)
         for count in range(1, len(order) + 1):
-            frame.add(order[count - 1 : count], values[count - 1 : count])
+            last = slice(count - 1, count)
+            frame.add(Observation.of_frames(estimator.patterns, values[None, last], order[last]))
             batch = estimator.mmse(
                 Observation.of_frames(estimator.patterns, values[None, :count], order[:count])
             )

@@ -96,10 +96,13 @@ def test_without_a_kernel_one_is_learned_from_the_pilots(client, rng):
     channels = gaussian_channels(rng, KERNEL, 2, 200)
     received = radio(design, channels) + 0.1**0.5 * normal(rng, 200, 16)
     patterns = {"combiners": design.combiners, "phase_shifts": design.phase_shifts, **GEOMETRY}
-    errors = {
-        name: nmse_db(client.estimate(None, received, estimator=name, **patterns).channel, channels)
-        for name in ("mmse", "ls", "omp")
-    }
+    with pytest.warns(match="leave part of the channel unobserved"):
+        errors = {
+            name: nmse_db(
+                client.estimate(None, received, estimator=name, **patterns).channel, channels
+            )
+            for name in ("mmse", "ls", "omp")
+        }
     assert errors["mmse"] < min(design.predicted_nmse_db + 2.5, errors["ls"] - 3, errors["omp"] - 2)
 
 

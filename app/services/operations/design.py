@@ -45,7 +45,10 @@ def design_reply(
             design_id=design_id,
             noise_variance=problem.noise_variance,
             predicted_nmse_db=estimator.nmse_db,
-            bound_nmse_db=min(problem.bound_db(len(patterns), energy), estimator.nmse_db),
+            bound_nmse_db=min(
+                problem.bound_db(len(patterns), energy),
+                estimator.nmse_db if estimator.joint else 0.0,
+            ),
             mutual_information_bits=estimator.whole.information_bits,
         )
         for design_id, problem, estimator in zip(
