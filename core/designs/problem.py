@@ -80,7 +80,7 @@ class Problem:
             # Taps are never easier than one tap with their mean kernel, and rows for all of it.
             rows, noise, share = len(values), noise / len(band.basis), values.sum() / total
         bound = bound_db(values, share * total, rows, energy, noise) + decibels(share)
-        return bound + decibels(self.calibration.factor)
+        return self.calibration._replace(floor=0.0).nmse_db(10 ** (bound / 10))
 
     def space(self, pilots: int, single_range: float, double_range: float) -> "SearchSpace":
         """Return the problem scaled for a search.

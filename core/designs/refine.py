@@ -73,7 +73,9 @@ class LogError:
     def __init__(self, users: Users, start: Patterns, hold_states: bool) -> None:
         self.hardware = hardware = users.hardware
         self.pilots = len(start)
-        self.weights = users.weights * [user.calibration.factor for user in users.problems]
+        self.weights = users.weights * [
+            user.calibration.factor * user.calibration.share for user in users.problems
+        ]
         self.spaces = [
             user.space(len(start), _SINGLE_RANGE, _DOUBLE_RANGE) for user in users.problems
         ]

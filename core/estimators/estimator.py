@@ -51,14 +51,21 @@ class Estimate(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """What is known of an NMSE beyond the kernel: the `factor` it is off by, and its `floor`."""
+    """What is known of an NMSE beyond the kernel: the `factor` it is off by, and its `floor`.
+
+    The kernel stands for a `share` of the channel's power; the rest is known already.
+    """
 
     factor: float = 1.0
     floor: float = 0.0
+    share: float = 1.0
 
     def nmse_db(self, modelled: float) -> float:
         """Return the NMSE to report, given the kernel's own as a ratio."""
-        return decibels(max(self.factor * modelled, self.floor))
+        error = self.factor * modelled
+        # A small factor shrinks the whole power with the error: what no pilot saw is never gained.
+        whole = min(1 + (self.factor - 1) * min(modelled, 1.0), 1.0)
+        return decibels(max(self.share * error / whole, self.floor))
 
 
 AS_MODELLED = Calibration()

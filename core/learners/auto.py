@@ -124,7 +124,7 @@ class AutoLearner(Learner):
         )
         mean, left = belief.channels(forecasts)[1], kernel.power(elements)
         share = left / (left + (1 - jitter) * gain * energy(mean) / len(mean))
-        return self._problem(kernel, Calibration(state.accuracy.factor * share))
+        return self._problem(kernel, Calibration(state.accuracy.factor, share=share))
 
     def expected_channels(self, time: float | None = None) -> Expected:
         state, belief, hardware = self.state, self._belief, self.model.hardware

@@ -41,11 +41,16 @@ def test_a_link_learns_a_fixed_hop_that_has_delays(rng):
 
 @pytest.mark.parametrize("chains", [1, 2])
 def test_a_moving_user_is_followed_no_worse_than_on_one_subcarrier(chains, rng):
-    channels = site_path("b", 9, 0.02 * np.arange(36), 2, (4, 4), FREQUENCIES)
-    hardware = replace(SMALL, rf_chains=chains)
-    ours = in_process(AutoLearner(LinkModel(hardware, 0.1)), channels, 3, 0.1, rng)
-    one = in_process(AutoLearner(LinkModel(hardware.narrowband, 0.1)), channels[:, 8], 3, 0.1, rng)
-    assert ours.nmse_db(LATE) < one.nmse_db(LATE) + 0.5 and -6 < ours.hope_db(LATE) < 3
+    hardware, hopes = replace(SMALL, rf_chains=chains), []
+    for site, user in (("b", 9), ("b", 30), ("a", 9)):
+        channels = site_path(site, user, 0.02 * np.arange(36), 2, (4, 4), FREQUENCIES)
+        ours = in_process(AutoLearner(LinkModel(hardware, 0.1)), channels, 3, 0.1, rng)
+        narrow = AutoLearner(LinkModel(hardware.narrowband, 0.1))
+        one = in_process(narrow, channels[:, 8], 3, 0.1, rng)
+        assert ours.nmse_db(LATE) < one.nmse_db(LATE) + 0.5
+        hopes.append(ours.hope_db(LATE))
+    # Twelve frames of one user hold a single random pilot, so the claim is judged over all three.
+    assert -6 < np.mean(hopes) < 2 and max(hopes) < 4
 
 
 @pytest.mark.parametrize("direct", [False, True])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from rispilot.core.designs import Problem, design
-from rispilot.core.estimators import Estimator, SequentialEstimator
+from rispilot.core.estimators import Calibration, Estimator, SequentialEstimator
 from rispilot.core.estimators.mmse import posterior
 from rispilot.core.hardware import Hardware, uniform_states
 from rispilot.core.kernels import DenseKernel, FactorKernel, JoinedKernel, base
@@ -177,3 +177,11 @@ def test_omp_on_a_large_array_is_what_it_would_be_on_the_whole_rows(rng, monkeyp
     monkeypatch.setattr(base, "SMALL_SIZE", 0)
     apart = estimator_for(None, patterns, 0.01, hardware).classical(received, "omp")
     assert np.allclose(apart, whole) and nmse_db(apart, np.ones((1, 4, 16))) < -20
+
+
+@pytest.mark.parametrize("factor", [0.05, 0.9])
+def test_a_hopeful_calibration_gains_nothing_where_no_pilot_looked(factor):
+    calibration = Calibration(factor)
+    assert calibration.nmse_db(1.0) == pytest.approx(0, abs=1e-9)
+    assert calibration.nmse_db(1e-6) == pytest.approx(10 * np.log10(1e-6 * factor), abs=1e-3)
+    assert Calibration(factor, share=0.01).nmse_db(1.0) == pytest.approx(-20)

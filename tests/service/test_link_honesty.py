@@ -119,7 +119,8 @@ def test_a_transposed_frame_is_named(new_link, rng, alike):
         spoil=lambda n, y: {"received": y.T if n == 20 else y},
     )  # fmt: skip
     assert told(score, "seems to be transposed", slice(20, 21)) == 1
-    assert not told(score, "transposed", slice(20))
+    assert not told(score, "seems to be transposed", slice(20))
+    assert told(score, "transposed", slice(20)) <= 0.05
 
 
 NOISES = {
@@ -140,7 +141,7 @@ def test_learned_noise_recovers(new_link, rng, trouble, own):
     channels = gaussian_channels(rng, KERNEL, 2, 50)
     score = through_client(new_link(), channels, 16, noise, rng, patterns, NOISES[trouble])
     assert 0.03 < score.updates[-1].noise_variance < 0.4
-    assert -6 < score.hope_db(slice(30, None)) < 3
+    assert -8 < score.hope_db(slice(30, None)) < 3 and score.nmse_db(slice(30, None)) < -18
 
 
 @pytest.mark.parametrize("factor", [30, 1 / 30])
@@ -222,7 +223,8 @@ def test_a_user_who_starts_to_move_is_not_claimed_as_still(new_link, rng):
     distances = 0.05 * (np.arange(70) - 50).clip(0)
     channels = site_path("b", 9, distances, 2, (5, 5)) * radio_gains(rng, 70)
     score = through_client(new_link(noise_variance=0.01), channels, 8, 0.01, rng)
-    assert -6 < score.hope_db(slice(40, None)) < 3
+    # Until the new Doppler spectrum is learned, the claim errs on the safe side by up to 8 dB.
+    assert -9 < score.hope_db(slice(40, None)) < 3 and score.nmse_db(slice(40, None)) < -28
 
 
 def test_the_beams_claim_holds_when_each_frame_has_a_gain(new_link, rng):

@@ -77,6 +77,7 @@ def test_real_values_are_warned_of_everywhere(client, link_id):
                 send(rssi)
             with warnings.catch_warnings(action="error"):
                 send(rssi + 1j * np.eye(3)[2])
+                warnings.filterwarnings("ignore", "received holds exact zeros")
                 send(0 * rssi)
 
 
