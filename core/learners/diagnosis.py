@@ -80,4 +80,6 @@ def is_transposed(frame: Observation, whitener: Complex | None) -> bool:
 
 def _coherence(values: Complex) -> float:
     """The correlation of neighbours along the first axis."""
-    return float(abs(np.vdot(values[:-1], values[1:])) / power(values[1:]).sum().clip(1e-300))
+    earlier, later = values[:-1], values[1:]
+    # By the larger side, as a design's first pilot can be far stronger than the rest.
+    return float(abs(np.vdot(earlier, later)) / max(energy(earlier), energy(later), 1e-300))

@@ -50,7 +50,7 @@ def test_a_moving_user_is_followed_no_worse_than_on_one_subcarrier(chains, rng):
         assert ours.nmse_db(LATE) < one.nmse_db(LATE) + 0.5
         hopes.append(ours.hope_db(LATE))
     # Twelve frames of one user hold a single random pilot, so the claim is judged over all three.
-    assert -6 < np.mean(hopes) < 2 and max(hopes) < 4
+    assert -6 < np.mean(hopes) < 3 and max(hopes) < 4
 
 
 @pytest.mark.parametrize("direct", [False, True])

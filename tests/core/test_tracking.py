@@ -11,12 +11,14 @@ from rispilot.core.designs import Problem, design
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners import AutoLearner, LinkModel
 from rispilot.core.learners.blocks import Batch, Block, hermitian
+from rispilot.core.learners.diagnosis import is_transposed
 from rispilot.core.learners.doppler import Doppler
 from rispilot.core.learners.evidence import Part
 from rispilot.core.learners.frame_gains import Gain, Jitter, fit_gain, refit_gains
 from rispilot.core.learners.track import Track
 from rispilot.core.learners.trial import Trial
 from rispilot.core.learners.tuning import Tuning
+from rispilot.core.observation import Observation
 from tests.support.cases import (
     covariance,
     normal,
@@ -179,3 +181,10 @@ def test_gains_that_take_up_a_second_path_do_not_hide_it(user):
     channels = site_path("a", user, 0.1 * np.arange(60)) * radio_gains(rng, 60)
     score = in_process(AutoLearner(LinkModel(Hardware(4, 64, (8, 8)), 0.1)), channels, 4, 0.1, rng)
     assert score.nmse_db(slice(40, None)) < -22
+
+
+def test_a_strong_first_pilot_does_not_look_transposed(rng):
+    patterns = Hardware(2, 16, (4, 4)).draw(12, rng)
+    for _ in range(50):
+        received = normal(rng, 12, 12) * np.r_[100, np.ones(11)]
+        assert not is_transposed(Observation.of_frames(patterns, received).as_one_frame(), None)

@@ -119,8 +119,7 @@ def test_a_transposed_frame_is_named(new_link, rng, alike):
         spoil=lambda n, y: {"received": y.T if n == 20 else y},
     )  # fmt: skip
     assert told(score, "seems to be transposed", slice(20, 21)) == 1
-    assert not told(score, "seems to be transposed", slice(20))
-    assert told(score, "transposed", slice(20)) <= 0.05
+    assert not told(score, "transposed", slice(20))
 
 
 NOISES = {
