@@ -20,7 +20,12 @@ from rispilot.core.estimators.classical import (
 from rispilot.core.estimators.drift import expected_nmse, remove_drift
 from rispilot.core.estimators.fit import FitTest, Misfit, Mistake, strays
 from rispilot.core.estimators.mmse import DensePosterior, Posterior, posterior, posterior_cost
-from rispilot.core.estimators.wide import WidePosterior, wide_posterior, wide_posterior_cost
+from rispilot.core.estimators.wide import (
+    MOST_ROWS,
+    WidePosterior,
+    wide_posterior,
+    wide_posterior_cost,
+)
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint, Kernel
 from rispilot.core.measurement import Measurement, drift_basis
@@ -317,7 +322,7 @@ def _joint_cost(hardware: Hardware, kernel: Footprint, observed: Observation) ->
     rows, size, turns = pilots * chains, hardware.size, 25 if hardware.phase_drift else 1
     kinds = min(observed.amplitude_kinds(), subcarriers)
     factoring = wide_posterior_cost(hardware, kernel, pilots, kinds)
-    joint = min(rows * kernel.nodes, 4096)
+    joint = min(rows * kernel.nodes, MOST_ROWS[0])
     each = kernel.nodes * (size * (kernel.taps * rows + subcarriers) + turns * rows * 2 * joint)
     held = subcarriers * (3 * size + 12 * rows) + 3 * kernel.taps * kernel.nodes * rows
     return factoring.repeated(observed.amplitude_kinds(subcarriers)) + Cost.of(

@@ -16,7 +16,7 @@ from rispilot.core.patterns import Patterns
 
 # The most rows that are factored together, for a known kernel and for a rough one, and the most
 # nodes. A band that has more is estimated in parts.
-_MOST_ROWS, _MOST_NODES = (4096, 1024), 128
+MOST_ROWS, _MOST_NODES = (4096, 1024), 128
 # Past this ratio of signal to noise, rounding would compete with the noise.
 _RANGE = 1e12
 # What the nodes leave out stays below this share of the noise, and of the channel.
@@ -140,7 +140,7 @@ def wide_posterior(
 def wide_posterior_cost(hardware: Hardware, kernel: Footprint, pilots: int, kinds: int) -> Cost:
     """Return the cost of `wide_posterior`, with so many `kinds` of amplitudes."""
     rows, size = pilots * hardware.rf_chains, hardware.size
-    nodes = min(kernel.nodes, max(_MOST_ROWS[0] // rows, 1), _MOST_NODES)
+    nodes = min(kernel.nodes, max(MOST_ROWS[0] // rows, 1), _MOST_NODES)
     parts = 1 if nodes == kernel.nodes else min(2 * kernel.nodes // nodes, hardware.subcarriers)
     joint, taps = rows * nodes, min(kernel.taps, 2 * nodes)
     explaining = min(nodes * size * joint**2 / 2, max(EXACT_PRODUCTS, 24 * nodes * joint**2))
@@ -177,7 +177,7 @@ def _sub_bands(
 ) -> Iterator[tuple[Integers, WideKernel]]:
     """Cut neighbouring `subcarriers` into parts that are small enough, and that each were sent."""
     part, heard = band.on(subcarriers, tolerance), np.flatnonzero(sent[subcarriers])
-    most = min(_MOST_ROWS[band.rough] / rows, _MOST_NODES)
+    most = min(MOST_ROWS[band.rough] / rows, _MOST_NODES)
     count = min(math.ceil(part.basis.shape[1] / most), len(heard))
     if count <= 1:
         yield subcarriers, part

@@ -158,7 +158,7 @@ def test_a_band_that_is_cut_into_parts_predicts_its_own_error(rng, monkeypatch):
         tap_channels(rng, taps, frequencies, 1, 300),
     )
     whole = problem.estimator(patterns).nmse_db
-    monkeypatch.setattr(wide, "_MOST_ROWS", (80, 80))
+    monkeypatch.setattr(wide, "MOST_ROWS", (80, 80))
     monkeypatch.setattr("rispilot.core.estimators.sub_band.EXACT_PRODUCTS", 0)
     symbols = np.ones((300, 24, 10)) * (np.abs(np.arange(24) - 12) > 2)[:, None]
     for sent in (None, symbols):

@@ -199,7 +199,7 @@ class DelayedHop(Component):
         return replace(
             self,
             hop=at_nodes.reshape(self.hop.shape).astype(np.complex64),
-            powers=(scale * powers).clip(1e-7),
+            powers=(scale * powers).clip(_FAINTEST),
             moment=hermitian(unit(moment)),
             doubts=scale * doubts[self.places],
             places=places,
