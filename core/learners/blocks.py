@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -58,6 +58,10 @@ class Block:
     def row_correlation(self) -> Complex:
         """(n, n), r between the rows."""
         return self.correlation.repeat(self.sizes, axis=0).repeat(self.sizes, axis=1)
+
+    def over(self, level: float) -> "Block":
+        """Return the block of a channel whose power is divided by `level`."""
+        return replace(self, samples=self.samples / level**0.5, noise=self.noise / level)
 
     def by_frame(self, values: Complex, axis: int = 0) -> Complex:
         """Add up each frame's rows along `axis`."""

@@ -260,11 +260,12 @@ class Update:
 def stepped(model: LinkModel, state: State, kernel: Complex, channels: Complex) -> State:
     """Return `state` after a step of each component, given their mixture and a recent estimate."""
     window, components = belief_of(model, state).window, dict(state.components)
-    channels = channels / state.frames[-1].gain.value
+    gain = state.frames[-1].gain.value
+    channels, level = channels / gain, float(state.powers[-1]) / abs(gain) ** 2
     ends = np.cumsum([len(each.ROLES) for each in components.values()])
     shares: Sequence[Real] = np.split(state.mixture.weights, ends)
     for place, (name, share) in enumerate(zip(components, shares, strict=False)):
-        lesson = Lesson(model, window, state.seen, kernel, channels, float(share.sum()), place)
+        lesson = Lesson(model, window, state.seen, kernel, channels, level, float(share.sum()), place)
         # A fit that rounding defeats keeps its last value; the other components carry the frame.
         with suppress(np.linalg.LinAlgError):
             components[name] = components[name].step(lesson)

@@ -33,6 +33,7 @@ class Lesson:
         seen: the frames since the link began, or began afresh.
         kernel: the weighted sum of all the components' kernels.
         channels: (S, D), the latest estimate, at unit gain.
+        level: the latest frame's power per entry, at unit gain. Tracking takes it far above one.
         weight: the component's own, over all its kernels.
         place: its number among the components.
     """
@@ -42,6 +43,7 @@ class Lesson:
     seen: int
     kernel: Complex
     channels: Complex
+    level: float
     weight: float
     place: int
 

@@ -11,7 +11,6 @@ from rispilot.core.learners.blocks import Block, hermitian, identity, precision,
 from rispilot.core.learners.components.base import Component, Lesson, Role, Terms
 
 _FIRST_MOVEMENT, _LEAST_MOVEMENT = 1e-3, 1e-6
-_MOST_POWER = 3.0
 
 
 @dataclass(frozen=True)
@@ -71,36 +70,45 @@ class Unstructured(Component):
 class Still(Component):
     """A Kalman filter for a channel that stays put, which outlasts any block of frames.
 
-    Its state is E[h h^H]. As the next frame's kernel, that leaves the gain along the mean free.
-    `movement` is the process noise, which takes a step of MacKay's fixed point in each frame.
+    Attributes:
+        moment: E[h h^H], at unit power. As a prior, that leaves the gain along the mean free.
+        channel: the latest estimate, which tells the moment's mean from its error.
+        level: the latest frame's power at unit gain.
+        movement: the process noise, which takes a step of MacKay's fixed point in each frame.
     """
 
     ROLES = (Role(0.003),)
 
     moment: Complex
+    channel: Complex
+    level: float = 1.0
     movement: float = _FIRST_MOVEMENT
 
     @classmethod
     def blank(cls, model: LinkModel) -> Self:
         """Return the identity."""
-        return cls(White().kernels(model)[0])
+        moment = White().kernels(model)[0]
+        return cls(moment, np.zeros(len(moment), np.complex64))
 
     def kernels(self, model: LinkModel) -> list[Complex]:
-        return [unit(self._moved())]
+        """Tracking scales every kernel down by the `level`, but this error is what it is."""
+        moved = self._moved()
+        along = moved @ self.channel
+        share = (1 - 1 / max(self.level, 1.0)) / (np.vdot(self.channel, along).real or 1.0)
+        return [unit(moved - np.outer(along, share * along.conj()))]
 
     def step(self, lesson: Lesson) -> Self:
-        block, prior = lesson.window.newest[0], self._moved()
-        moment, movement = _second_moment(prior, block), self.movement
-        # In a channel that keeps moving, the unwatched directions would grow for ever.
-        most = _MOST_POWER * max(energy(lesson.channel), len(moment))
-        moment *= min(1.0, most / float(moment.trace().real))
+        block, prior = lesson.window.newest[0].over(lesson.level), self._moved()
+        moment, movement = unit(_second_moment(prior, block)), self.movement
         if not block.whole:
             rows = block.rows.astype(complex)
             root = block.whitener(block.rows @ prior @ rows.conj().T)
             pulls = (root @ block.samples).conj().T @ (root @ rows)
             seen, expected = energy(pulls) / len(pulls), energy(root @ rows)
             movement *= (movement * seen + lesson.model.tuning.fade**2) / (movement * expected + 1)
-        return type(self)(hermitian(moment), min(max(movement, _LEAST_MOVEMENT), 1.0))
+        movement = min(max(movement, _LEAST_MOVEMENT), 1.0)
+        channel = lesson.channel.astype(np.complex64)
+        return type(self)(hermitian(moment), channel, lesson.level, movement)
 
     def _moved(self) -> Complex:
         moved = self.moment.copy()
