@@ -38,7 +38,7 @@ _LATE_SHARE = 1e-3
 class AutoLearner(Learner):
     """Learns from the raw pilots and their patterns, with no knobs."""
 
-    TAG = "auto-2"
+    TAG = "auto-3"
 
     def __init__(self, model: LinkModel, state: State | None = None) -> None:
         super().__init__(model)

@@ -199,13 +199,13 @@ def _arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def _restored(blank: Any, name: str, arrays: Checkpoint) -> Any:
-    """Return what is shaped as `blank`, with the values that `_arrays` gave, if it gave any."""
+    """Return what is shaped as `blank`, with the values that `_arrays` gave."""
     if (members := _members(blank)) is not None:
         found = {key: _restored(each, f"{name}.{key}", arrays) for key, each in members.items()}
         return found if isinstance(blank, dict) else type(blank)(**found)
     if name.endswith(".moment"):
         return _unpacked(arrays[name])
-    if isinstance(blank, tuple | None) or name not in arrays:
+    if isinstance(blank, tuple | None):
         return blank
     return arrays[name] if isinstance(blank, np.ndarray) else arrays[name].item()
 

@@ -127,8 +127,7 @@ class Update:
         test = self._test(trial)
         fit = self._fit(test)
         self._watch(test)
-        least = [each.least_weights(self.model) for each in self.state.components.values()]
-        mixture, outcome = self.state.mixture.refit(test, np.concatenate(least), self.tuning)
+        mixture, outcome = self.state.mixture.refit(test, self._least_weights(), self.tuning)
         track = self.state.noise
         if test.assumed_noise:
             guess = track.guess * outcome.noise / test.noise
@@ -138,6 +137,13 @@ class Update:
         surprise = outcome.scale if self.tracked else 1.0
         self._fit_gain(trial, mixture.weights * surprise)
         return fit, surprise, self._test(trial)
+
+    def _least_weights(self) -> Real:
+        """Return those that steer the pilots. Where blocks are fitted, the forecast does that."""
+        if self.belief.window.stride > 1:
+            return np.zeros(len(self.state.roles))
+        components = self.state.components.values()
+        return np.concatenate([each.least_weights(self.model) for each in components])
 
     def _fit_gain(self, trial: Trial, weights: Real) -> None:
         state, part = self.state, self.part
@@ -265,7 +271,9 @@ def stepped(model: LinkModel, state: State, kernel: Complex, channels: Complex) 
     ends = np.cumsum([len(each.ROLES) for each in components.values()])
     shares: Sequence[Real] = np.split(state.mixture.weights, ends)
     for place, (name, share) in enumerate(zip(components, shares, strict=False)):
-        lesson = Lesson(model, window, state.seen, kernel, channels, level, float(share.sum()), place)
+        lesson = Lesson(
+            model, window, state.seen, kernel, channels, level, float(share.sum()), place
+        )
         # A fit that rounding defeats keeps its last value; the other components carry the frame.
         with suppress(np.linalg.LinAlgError):
             components[name] = components[name].step(lesson)

@@ -188,3 +188,13 @@ def test_a_strong_first_pilot_does_not_look_transposed(rng):
     for _ in range(50):
         received = normal(rng, 12, 12) * np.r_[100, np.ones(11)]
         assert not is_transposed(Observation.of_frames(patterns, received).as_one_frame(), None)
+
+
+def test_a_channel_that_stays_put_is_known_as_if_every_pilot_were_kept(rng):
+    channel, frames, pilots = normal(rng, 2, 36), 60, 16
+    channels = channel * np.exp(2j * np.pi * rng.random((frames, 1, 1)))
+    score = in_process(AutoLearner(LinkModel(SMALL, 0.1)), channels, pilots, 0.1, rng)
+    # Least squares on orthogonal pilots, each of which has the gain of 36 elements.
+    best = 10 * np.log10(0.1 * 72 / (36 * pilots * (frames - 5)) / np.mean(np.abs(channel) ** 2))
+    assert score.nmse_db(slice(-10, None)) < best + 2.5
+    assert -6 < score.hope_db(slice(-30, None)) < 3

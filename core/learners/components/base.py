@@ -66,6 +66,10 @@ class Lesson:
         period = tuning.idle_period if idle else tuning.period
         return (self.seen + self.place) % round(period * dearness) == 0
 
+    def rests(self, idle: bool) -> bool:
+        """Whether even the cheap steps are left out. A block differs little from the last one."""
+        return (idle or self.window.stride > 1) and not self.due(idle)
+
     @property
     def rate(self) -> float:
         """The share of a step to take. Whole ones would end at the window's own noise."""

@@ -69,12 +69,12 @@ class FixedHop(Component):
 
     def step(self, lesson: Lesson) -> Self:
         idle = lesson.idle and self.misfit > FAILED_MISFIT
-        due, moved = lesson.due(idle), self
-        if (idle and not due) or lesson.window.recent.snapshots < _FEWEST_SNAPSHOTS:
+        if lesson.rests(idle) or lesson.window.recent.snapshots < _FEWEST_SNAPSHOTS:
             return self
+        moved = self
         if not self.hop.any() or (idle and (lesson.seen + lesson.place) % RETRY_PERIOD == 0):
             moved = self._guessed(lesson)
-        moved = moved._refitted(lesson) if due else moved
+        moved = moved._refitted(lesson) if lesson.due(idle) else moved
         batch, tuning = lesson.window.recent, lesson.model.tuning
         grid, rows = surface_grid(lesson.model.hardware), moved._user_rows(batch)
         user = moved.user.after_recent(grid, batch, rows, tuning, fade(lesson), moved.misfit)
@@ -144,11 +144,12 @@ class FixedHop(Component):
             np.outer(weighted, weighted.conj()),
             precision - precision @ covariance @ precision,
         )
-        hop = unit_power(hop)
+        # Tracking scales every kernel down by the level, but the hop's error is what it is.
+        hop, doubt = unit_power(hop), max(lesson.level, 1.0) * covariance
         return replace(
             self,
             hop=hop.reshape(self.hop.shape),
-            moment=hermitian(unit(np.outer(hop, hop.conj()) + covariance)),
+            moment=hermitian(unit(np.outer(hop, hop.conj()) + doubt)),
             prior=spectra.step(grid, self.prior, scatter, tuning, fade(lesson)),
         )
 

@@ -43,10 +43,9 @@ class Waves(Component):
         return [kernel * gains[:, None] * gains.conj() for kernel in kernels]
 
     def step(self, lesson: Lesson) -> Self:
-        due = lesson.due(lesson.idle)
-        if lesson.idle and not due:
+        if lesson.rests(lesson.idle):
             return self
-        moved = self._refitted(lesson) if due else self
+        moved = self._refitted(lesson) if lesson.due(lesson.idle) else self
         hardware, tuning, batch = lesson.model.hardware, lesson.model.tuning, lesson.window.recent
         rows = batch.rows * moved.gains.entries(hardware.antennas).astype(batch.dtype)
         recent = moved.spectra.after_recent(
