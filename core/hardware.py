@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from rispilot.core.arrays import Complex, Integers, Real, phase, power
 from rispilot.core.patterns import Patterns
+
+Unknowable = Literal["phase", "timing", "subcarrier phases", "antenna phases", "conjugate"]
 
 
 def uniform_states(bits: int) -> Complex:
@@ -41,6 +44,7 @@ class Hardware:
         phase_drift: the carrier's phase may drift across a frame.
         rf_chains: R, the outputs of each pilot; with R = M above 1 the receiver is digital.
         frequencies: (S,), the subcarriers' offsets from the carrier in hertz, if they are known.
+        packet_offsets: each pilot has a phase of its own and, over subcarriers, a timing offset.
     """
 
     antennas: int
@@ -53,6 +57,7 @@ class Hardware:
     phase_drift: bool = False
     rf_chains: int = 1
     frequencies: Real | None = None
+    packet_offsets: bool = False
 
     @property
     def digital(self) -> bool:
@@ -90,6 +95,11 @@ class Hardware:
         return replace(self, frequencies=None)
 
     @property
+    def coherent(self) -> "Hardware":
+        """The same hardware, once its packets' offsets are out."""
+        return replace(self, packet_offsets=False, phase_drift=False)
+
+    @property
     def grid(self) -> tuple[int, int, int]:
         """Antennas, rows and columns; a surface of unknown shape counts as one row."""
         return (self.antennas, *(self.shape or (1, self.elements)))
@@ -116,6 +126,19 @@ class Hardware:
     def lines(self) -> int:
         """The number of control lines."""
         return int(self.line_of.max()) + 1
+
+    def unknowable(self, power_only: bool) -> list[Unknowable]:
+        """Return what no frames can tell of a channel."""
+        two_states = self.ris_states is not None and len(self.ris_states) == 2
+        alone = power_only or self.rf_chains == self.subcarriers == 1
+        applies: dict[Unknowable, bool] = {
+            "phase": True,
+            "timing": self.subcarriers > 1 and not power_only,
+            "subcarrier phases": self.subcarriers > 1 and power_only,
+            "antenna phases": self.digital and power_only,
+            "conjugate": two_states and alone and not self.combines,
+        }
+        return [name for name in applies if applies[name] and (power_only or self.packet_offsets)]
 
     def sum_lines(self, values: Complex, axis: int = -1) -> Complex:
         """Add up the elements of each control line along `axis`."""

@@ -79,12 +79,17 @@ class Measurement:
         chains = self.rows.chains
         return np.asarray((pilots[:, None] * chains + np.arange(chains)).ravel())
 
+    @property
+    def pilot_of(self) -> Integers:
+        """(n,), each row's place in the frame."""
+        return np.arange(self._pilots)[self._indices].repeat(self.rows.chains)
+
     @cached_property
     def drift(self) -> Real | None:
         """B, (n, 3), such that the phase is B @ terms, for standard normal ones; None if steady."""
         if not self.hardware.phase_drift:
             return None
-        return np.repeat(drift_basis(self._pilots)[self._indices], self.rows.chains, axis=0)
+        return drift_basis(self._pilots)[self.pilot_of]
 
     def steadied(self, samples: Complex, terms: Real | None) -> Complex:
         """Return `samples`, (k, n), without the drift that has these `terms`, (k, 3)."""
@@ -128,6 +133,11 @@ def drift_basis(pilots: int) -> Real:
     """Return B, (Q, 3): a cubic in time that is zero at mid-frame, in radians."""
     time = (2 * np.arange(pilots) - (pilots - 1)) / max(pilots - 1, 1)
     return np.asarray(time[:, None] ** np.arange(1, 4) * _DRIFT_DEVIATIONS)
+
+
+def turn_per_term(pilots: int) -> float:
+    """Return the radians a pilot that a linear term of one stands for."""
+    return float(2 * _DRIFT_DEVIATIONS[0] / max(pilots - 1, 1))
 
 
 def noise_correlation(combiners: Complex) -> Complex:

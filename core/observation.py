@@ -24,6 +24,7 @@ class Observation:
         symbols: (F, S, q), or (1, 1, q) if all snapshots share them; None for ones. A symbol of
             zero marks a pilot that was not sent.
         time: in seconds on any clock, for a link's frame that came with one.
+        power_only: the values are only moduli, from a radio that reports power.
     """
 
     patterns: Patterns
@@ -31,6 +32,7 @@ class Observation:
     indices: Integers | None = None
     symbols: Complex | None = None
     time: float | None = None
+    power_only: bool = False
 
     @classmethod
     def of_frames(
@@ -68,9 +70,8 @@ class Observation:
         symbols = None if self.symbols is None else self.snapshot_symbols
         if symbols is not None and len(symbols) > 1:
             symbols = symbols[snapshots]
-        return self.of_frames(
-            self.patterns, self.snapshots[snapshots], self.indices, symbols
-        ).as_one_frame()
+        some = self.of_frames(self.patterns, self.snapshots[snapshots], self.indices, symbols)
+        return replace(some.as_one_frame(), power_only=self.power_only)
 
     def demodulated(self) -> Complex:
         """Return `snapshots` without the symbols' phases, and zero where nothing was sent."""

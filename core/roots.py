@@ -50,3 +50,11 @@ def loaded(
             if not 0 <= loading < scale < np.inf:
                 raise
             loading = max(10 * loading, scale * float(np.finfo(matrix.dtype).eps) ** 0.75)
+
+
+def precision_of(covariance: Complex, noise: Real | float) -> Complex:
+    """Return the inverse of covariance + diag(noise), with more noise if rounding needs it."""
+    root = loaded(lower_root, covariance, noise)[0]
+    half = np.tril(get_lapack_funcs("potri", (root,))(root, lower=1, overwrite_c=1)[0])
+    half[np.diag_indices_from(half)] /= 2
+    return np.asarray(half + half.conj().T)

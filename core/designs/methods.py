@@ -7,7 +7,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from rispilot.core.arrays import complex_normal
 from rispilot.core.cost import Cost
+from rispilot.core.designs.anchors import held
 from rispilot.core.designs.baselines import dft, ice_filling, ice_filling_cost
 from rispilot.core.designs.greedy import greedy, greedy_cost
 from rispilot.core.designs.joint import joint, joint_cost
@@ -21,6 +23,8 @@ from rispilot.core.kernels import Footprint
 from rispilot.core.patterns import Patterns
 
 Method = Literal["armo-joint", "armo", "armo-paper", "ice-filling", "dft", "random"]
+# With packet offsets: the pilots for each direction that is looked at, and the share held.
+_PACKETS_EACH, _HELD, _PACKET_CANDIDATES = 3, 0.4, 4
 
 
 class _Search(NamedTuple):
@@ -72,9 +76,29 @@ def design(problems: Problems, pilots: int, method: Method = "armo-joint", seed:
     users = Users.of(problems)
     if reason := objection(method, users.hardware, len(users.problems)):
         raise InputError(reason, "method")
-    candidates = dict.fromkeys(_METHODS[method].run(users, pilots, np.random.default_rng(seed)))
-    scored = [score(problems, patterns) for patterns in candidates]
+    rng = np.random.default_rng(seed)
+    candidates = _METHODS[method].run(users, pilots, rng)
+    if users.hardware.packet_offsets and method in ("armo-joint", "armo"):
+        candidates = _overlapping(users, pilots, method, candidates[0], rng)
+    scored = [score(problems, patterns) for patterns in dict.fromkeys(candidates)]
     return min(scored, key=lambda made: made.nmse_db) if len(scored) > 1 else scored[0]
+
+
+def _overlapping(
+    users: Users, pilots: int, method: Method, aimed: Patterns, rng: np.random.Generator
+) -> list[Patterns]:
+    """Return `aimed`, and patterns that have enough in common for their phases to be found.
+
+    Aimed pilots each see something else, so only a direct path ties them together. The others
+    are parts of fewer such pilots, put together at random.
+    """
+    hardware = users.hardware
+    few = _METHODS[method].run(users, -(-pilots // _PACKETS_EACH), rng)[0]
+    weights = complex_normal(rng, pilots, len(few))
+    antennas, lines = hardware.settings(few)
+    mixed = hardware.patterns(np.tensordot(weights.conj(), antennas, 1), weights @ lines)
+    anchor = few.select(slice(1))
+    return [aimed, mixed, *(held(each, anchor, _HELD, hardware, rng) for each in (aimed, mixed))]
 
 
 def objection(method: Method, hardware: Hardware, users: int) -> str | None:
@@ -98,6 +122,8 @@ def design_cost(hardware: Hardware, kernel: Footprint, pilots: int, method: Meth
     if method is None:
         return cost
     search = _METHODS[method].cost(hardware, kernel, pilots)
+    if hardware.packet_offsets:
+        cost = cost.repeated(_PACKET_CANDIDATES)
     bins = min(kernel.nodes, MOST_BINS[0]) if method == "armo-joint" else 0
     return (
         cost

@@ -20,20 +20,23 @@ class Steadied(NamedTuple):
     added_error: float
 
 
-def remove_drift(model: Posterior, samples: Complex, basis: Real | None) -> Steadied:
+def remove_drift(
+    model: Posterior, samples: Complex, basis: Real | None, expected: Real | None = None
+) -> Steadied:
     """Turn each row of `samples`, (k, n), back by its most probable drift.
 
-    Gauss-Newton on |innovations(exp(-j B a) y)|^2 + |a|^2 / 2, for the `basis` B, (n, 3), or None
-    where there is no drift. The drift is three real numbers whatever M is, so it costs far fewer
-    pilots than it would as a term of the kernel.
+    Gauss-Newton on |innovations(exp(-j B a) y)|^2 + |a - expected|^2 / 2, for the `basis` B,
+    (n, 3), or None where there is no drift. The drift is three real numbers whatever M is, so it
+    costs far fewer pilots than it would as a term of the kernel.
     """
-    terms, steadied = np.zeros((len(samples), 3)), samples
+    expected = np.zeros((len(samples), 3)) if expected is None else expected
     if basis is None:
-        return Steadied(samples, terms, 0.0)
+        return Steadied(samples, expected, 0.0)
+    terms, steadied = expected.copy(), samples * np.exp(-1j * (expected @ basis.T))
     for _ in range(_MOST_STEPS):
         slopes, covariance = _linearise(model, steadied, basis)
         white = model.innovations(steadied)
-        pull = 2 * (slopes.conj() @ white[:, :, None]).real - terms[:, :, None]
+        pull = 2 * (slopes.conj() @ white[:, :, None]).real - (terms - expected)[:, :, None]
         step = covariance @ pull
         terms += step[:, :, 0]
         steadied = samples * np.exp(-1j * (terms @ basis.T))

@@ -10,6 +10,7 @@ import numpy as np
 from rispilot.core.arrays import Complex, Integers, Real, decibels
 from rispilot.core.band import Piece, interpolated
 from rispilot.core.cost import Cost
+from rispilot.core.estimators.carrier import carrier_turns
 from rispilot.core.estimators.classical import (
     Solver,
     least_squares,
@@ -20,6 +21,7 @@ from rispilot.core.estimators.classical import (
 from rispilot.core.estimators.drift import expected_nmse, remove_drift
 from rispilot.core.estimators.fit import FitTest, Misfit, Mistake, strays
 from rispilot.core.estimators.mmse import DensePosterior, Posterior, posterior, posterior_cost
+from rispilot.core.estimators.packets import PacketEstimator, packet_cost
 from rispilot.core.estimators.wide import (
     MOST_ROWS,
     WidePosterior,
@@ -28,7 +30,7 @@ from rispilot.core.estimators.wide import (
 )
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint, Kernel
-from rispilot.core.measurement import Measurement, drift_basis
+from rispilot.core.measurement import Measurement, drift_basis, turn_per_term
 from rispilot.core.observation import Observation
 from rispilot.core.patterns import Patterns
 
@@ -94,6 +96,7 @@ class _Prepared:
         self.posterior: Posterior | None = None
         self.test: FitTest | None = None
         self.solvers: dict[EstimatorName, Solver] = {}
+        self.subcarrier_whitener: Complex | None = None
 
     @cached_property
     def sent(self) -> np.ndarray:
@@ -161,17 +164,21 @@ class Estimator:
     @cached_property
     def nmse_db(self) -> float:
         """The NMSE to expect of whole frames."""
+        if self.hardware.packet_offsets:
+            error = self.whole.error + self._packets.added_error(len(self.patterns))
+            return self.calibration.nmse_db(error / self.whole.prior)
         return self.calibration.nmse_db(expected_nmse(self.whole, self._whole.drift))
 
     def plain_gain(self, dtype: np.dtype) -> Complex | None:
         """Return G, (Q R, D), if the flattened estimate is just received.ravel() @ G.
 
-        A direct path calls for double precision, drift is not linear, and modes are cheaper apart.
+        A direct path calls for double precision, offsets are not linear, and modes are best apart.
         """
         whole, patterns = self.whole, self.patterns
         if (
             self.hardware.direct_path
             or self.hardware.phase_drift
+            or self.hardware.packet_offsets
             or not isinstance(whole, DensePosterior)
         ):
             return None
@@ -186,13 +193,20 @@ class Estimator:
             self.kernel, self.hardware, self.patterns, noise_variance, self.calibration
         )
 
-    def mmse(self, observed: Observation) -> Estimate:
-        """Return K A^H (A K A^H + noise I)^-1 y for each snapshot or band, at mid-frame."""
+    def mmse(self, observed: Observation, turn: float = 0.0) -> Estimate:
+        """Return K A^H (A K A^H + noise I)^-1 y for each snapshot or band, at mid-frame.
+
+        `turn` is the radians a pilot that a carrier offset is expected to add.
+        """
+        if self.hardware.unknowable(observed.power_only):
+            found = self._packets.mmse(observed)
+            prior = self.kernel().power(self.hardware.elements)
+            return found._replace(nmse_db=self.calibration.nmse_db(found.error / prior))
         parts, error, surprise, live = [], 0.0, 0.0, 0
         drift = np.zeros((len(observed.snapshots), 3))
         for chosen, prepared, samples in self._samples(observed, self.joint):
-            model = self._posterior(prepared)
-            samples, terms, added = remove_drift(model, samples, prepared.drift)
+            model, expected = self._posterior(prepared), self._carrier(prepared, samples, turn)
+            samples, terms, added = remove_drift(model, samples, prepared.drift, expected)
             parts.append((chosen, channels := model.estimate(samples)))
             drift[chosen] = terms.repeat(len(channels) // len(terms), axis=0)
             error += (model.error + added) * len(channels) / len(drift)
@@ -207,6 +221,10 @@ class Estimator:
     ) -> Misfit | None:
         """Return whether the model fails to explain `observed`, and if one of `mistakes` would."""
         snapshots = len(estimate.channels)
+        if self.hardware.unknowable(observed.power_only):
+            # Fitted offsets can make a model that is too wide look any better than it is.
+            odd = estimate.fit > 1 and strays(estimate.fit, 1, len(self.patterns) // 2 + 1)
+            return Misfit(None) if odd else None
         units = len(observed.values) if self.joint else snapshots
         compare = mistakes and units >= _SNAPSHOTS_TO_COMPARE
         if not (compare or strays(estimate.fit, snapshots, observed.values.size // snapshots)):
@@ -234,13 +252,37 @@ class Estimator:
             parts.append((chosen, solvers[name](samples)))
         return self._interpolated(_gathered(parts), observed, 0)
 
+    def _carrier(self, prepared: _Prepared, samples: Complex, turn: float) -> Real | None:
+        """Return the drift's terms, (k, 3), that a steady carrier offset gives `samples`."""
+        measurement = prepared.measurement
+        if measurement.drift is None:
+            return None
+        if prepared.subcarrier_whitener is None:
+            model, elements = self._posterior(prepared), self.hardware.elements
+            if self.joint:
+                model = posterior(self.kernel(), measurement.rows, self.noise_variance, elements)
+            prepared.subcarrier_whitener = model.innovations(np.eye(len(measurement.live)) + 0j).T
+        pilots = measurement.pilot_of
+        frames = samples.reshape(len(samples), -1, len(pilots)) * np.exp(-1j * turn * pilots)
+        turns = turn + carrier_turns(frames, prepared.subcarrier_whitener, pilots)
+        return np.outer(turns / turn_per_term(len(self.patterns)), [1.0, 0.0, 0.0])
+
     def _steadied(self, observed: Observation) -> Observation:
+        if self.hardware.unknowable(observed.power_only):
+            return self._packets.aligned(observed)
         if not self.hardware.phase_drift:
             return observed
         pilots = slice(None) if observed.indices is None else observed.indices
         phases = self.mmse(observed).drift @ drift_basis(len(self.patterns))[pilots].T
         turns = np.exp(-1j * phases).reshape(*observed.values.shape[:3], 1)
         return replace(observed, values=observed.values * turns)
+
+    @cached_property
+    def _packets(self) -> PacketEstimator:
+        def coherent(kernel: Kernel, noise_variance: float) -> Estimator:
+            return Estimator(lambda: kernel, self.hardware.coherent, self.patterns, noise_variance)
+
+        return PacketEstimator(self.kernel(), self.hardware, self.noise_variance, coherent)
 
     def _samples(
         self, observed: Observation, joint: bool
@@ -293,6 +335,10 @@ def estimate_cost(
 ) -> Cost:
     """Return the cost of an estimate, with a factorisation for each set of the symbols' moduli."""
     (snapshots, pilots, chains), size = observed.snapshots.shape, hardware.size
+    if hardware.unknowable(observed.power_only):
+        plain = estimate_cost(hardware.coherent, kernel, replace(observed, power_only=False), name)
+        frames, kinds = snapshots // hardware.subcarriers, observed.amplitude_kinds()
+        return plain + packet_cost(hardware, pilots, frames, kinds, observed.power_only)
     factoring, rows = Cost(3e-4), pilots * chains
     if kernel.nodes and (name == "mmse" or hardware.phase_drift):
         return _joint_cost(hardware, kernel, observed)
@@ -311,10 +357,11 @@ def estimate_cost(
 
 
 def factoring_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
-    """Return the cost of `Estimator.whole`."""
+    """Return the cost of `Estimator.whole` and its NMSE."""
+    offsets = packet_cost(hardware, pilots) if hardware.packet_offsets else Cost()
     if kernel.nodes:
-        return wide_posterior_cost(hardware, kernel, pilots, 1)
-    return posterior_cost(hardware, kernel, pilots)
+        return wide_posterior_cost(hardware, kernel, pilots, 1) + offsets
+    return posterior_cost(hardware, kernel, pilots) + offsets
 
 
 def _joint_cost(hardware: Hardware, kernel: Footprint, observed: Observation) -> Cost:

@@ -92,6 +92,11 @@ class Kernel(ABC):
         """D."""
         return self.antennas * self.columns
 
+    @property
+    def narrowband(self) -> "Kernel":
+        """That of one subcarrier, with nothing to tie it to the others."""
+        return self
+
     @abstractmethod
     def diagonal(self) -> Real:
         """Return each entry's variance, (M, columns)."""

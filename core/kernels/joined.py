@@ -33,6 +33,10 @@ class JoinedKernel(Kernel):
     def band(self) -> WideKernel | None:
         return self.left.band
 
+    @property
+    def narrowband(self) -> Kernel:
+        return JoinedKernel(self.left.narrowband, self.right)
+
     def power(self, elements: int) -> float:
         return self.left.power(elements) + self.right.power(max(elements - self.left.columns, 0))
 

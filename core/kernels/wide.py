@@ -42,9 +42,17 @@ class WideKernel(Kernel):
     def band(self) -> "WideKernel":
         return self
 
+    @property
+    def narrowband(self) -> Kernel:
+        return self.mean
+
     def across(self, columns: int) -> Complex:
         """Return the nodes' covariance, (L, L), summed over the entries of the first `columns`."""
         return np.asarray(sum(term.across(columns) for term in self.terms))
+
+    def factor(self, columns: int) -> Complex:
+        """Return F, (k, S), such that those entries' covariance over the band is F^T conj(F)."""
+        return np.asarray((self.basis @ hermitian_root(self.across(columns))).T)
 
     def along(self, outputs: Complex) -> Kernel:
         """Return the sum of the kernels of the channels outputs @ h, for outputs (k, L)."""

@@ -10,6 +10,7 @@ from rispilot.core.learners.base import (
     LinkModel,
 )
 from rispilot.core.learners.batch import learn_batch
+from rispilot.core.learners.packets import PacketLearner
 from rispilot.core.learners.paper import PaperLearner
 from rispilot.core.learners.probes import next_design
 
@@ -21,6 +22,7 @@ __all__ = [
     "FrameEstimate",
     "Learner",
     "LinkModel",
+    "PacketLearner",
     "PaperLearner",
     "learn_batch",
     "next_design",

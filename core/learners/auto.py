@@ -7,8 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Real, energy
-from rispilot.core.designs import Problem
+from rispilot.core.arrays import Complex, Real, energy, power
+from rispilot.core.designs import Beam, Problem
 from rispilot.core.estimators import Calibration
 from rispilot.core.kernels import Kernel
 from rispilot.core.learners.band_belief import belief_of
@@ -24,6 +24,7 @@ from rispilot.core.learners.base import (
     as_channels,
     leading_factor,
 )
+from rispilot.core.learners.belief import Belief
 from rispilot.core.learners.diagnosis import without_zeros
 from rispilot.core.learners.evidence import evidence
 from rispilot.core.learners.frame_gains import Gain
@@ -33,6 +34,7 @@ from rispilot.core.learners.window import Kept
 
 # An estimate that the link does not learn from may come late, when the forecast no longer holds.
 _LATE_SHARE = 1e-3
+_KEPT_POWER = 0.8
 
 
 class AutoLearner(Learner):
@@ -54,12 +56,12 @@ class AutoLearner(Learner):
 
     def learn(self, frame: Frame) -> tuple[Self, FrameEstimate]:
         sent = without_zeros(frame)
-        drift = self._drift(sent)
+        drift, turn = self._drift(sent)
         item = evidence(sent, self.model.hardware, drift if len(drift) else None)
         if item.parts:
             state, item = self.state.admitting(self.model, item)
             belief = self._belief if state is self.state else belief_of(self.model, state)
-            state, estimate = Update(belief, sent, item, drift).run()
+            state, estimate = Update(belief, sent, item, drift, turn).run()
         else:
             state = self.state.counted(self._belief.time_of(frame.time), self.model.window)
             estimate = self.recall(sent)
@@ -74,7 +76,7 @@ class AutoLearner(Learner):
         """Return the learner with `frames` in its window, untested, at gains by their power."""
         state, latest = self.state, self.state.frames[-1]
         for frame in map(without_zeros, frames):
-            drift = self._drift(frame)
+            drift = self._drift(frame)[0]
             item = evidence(frame, self.model.hardware, drift if len(drift) else None)
             if item.parts and state.modes:
                 item = item.in_bins(state.modes.band)
@@ -126,8 +128,13 @@ class AutoLearner(Learner):
         share = left / (left + (1 - jitter) * gain * energy(mean) / len(mean))
         return self._problem(kernel, Calibration(state.accuracy.factor, share=share))
 
+    @cached_property
+    def _sure(self) -> Belief:
+        """Doubt of the gains keeps the pilots honest, but would only shrink a beam's claim."""
+        return self._belief.with_known_gains()
+
     def expected_channels(self, time: float | None = None) -> Expected:
-        state, belief, hardware = self.state, self._belief, self.model.hardware
+        state, belief, hardware = self.state, self._sure, self.model.hardware
         if not (forecasts := belief.forecasts(time)):
             return super().expected_channels(time)
         snapshots, mean = belief.channels(forecasts)
@@ -140,18 +147,32 @@ class AutoLearner(Learner):
             direct[:count] = paths[snapshots] * (len(cascaded) / count) ** 0.5
         return Expected(state.jitter.rms * state.centre * np.dstack([cascaded, direct]), count)
 
+    def vouches(self, beam: Beam, time: float | None = None) -> bool:
+        """Beside a direct path, a gain needs a forecast that has kept the channel's power."""
+        state, belief = self.state, self._sure
+        if not self.model.hardware.direct_path:
+            return True
+        if not (forecasts := belief.forecasts(time)):
+            return False
+        kept = power(belief.channels(forecasts)[1]).mean() * abs(state.frames[-1].gain.value) ** 2
+        return bool(kept > _KEPT_POWER * state.powers[-1])
+
     def _problem(self, cascaded: Kernel, calibration: Calibration) -> Problem:
         hardware = self.model.hardware
         kernel = self.state.direct.beside(cascaded, hardware)
         return Problem(kernel, hardware, self._belief.noise, True, calibration)
 
-    def _drift(self, frame: Frame) -> Real:
-        """Find the drift well enough that the direct path no longer leaks into the evidence."""
+    def _drift(self, frame: Frame) -> tuple[Real, complex]:
+        """Find the drift well enough that the direct path no longer leaks into the evidence.
+
+        Also return the phase that the direct path shows the frame's gain to have, or zero.
+        """
         hardware, direct = self.model.hardware, self.state.direct
         if isinstance(frame, ChannelFrame) or not hardware.phase_drift:
-            return np.zeros((0, 3))
+            return np.zeros((0, 3)), 0j
         if not self.informed:
-            return direct.first_drift(frame, hardware, self.model.noise_variance or 0.0)
+            return direct.first_drift(frame, hardware, self.model.noise_variance or 0.0), 0j
         problem = self.problem
         cascaded = problem.kernel.band or problem.cascaded
-        return direct.estimate(frame, hardware, cascaded, problem.noise_variance).drift
+        found = direct.estimate(frame, hardware, cascaded, problem.noise_variance)
+        return found.drift, direct.turn(found.channels[:, :, hardware.elements :])

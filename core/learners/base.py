@@ -10,11 +10,12 @@ import numpy as np
 from scipy.linalg import eigh
 
 from rispilot.core.arrays import Complex
-from rispilot.core.designs import Problem
-from rispilot.core.hardware import Hardware
+from rispilot.core.designs import Beam, Problem
+from rispilot.core.hardware import Hardware, Unknowable
 from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel, KroneckerKernel
 from rispilot.core.learners.tuning import Tuning
 from rispilot.core.observation import Observation
+from rispilot.core.patterns import Patterns
 
 # What is assumed until the frames say otherwise.
 ASSUMED_SNR = 10.0
@@ -102,6 +103,11 @@ class Learner(ABC):
     def informed(self) -> bool:
         """Whether any frame so far has told it anything."""
 
+    @property
+    def unknowable(self) -> list[Unknowable]:
+        """What its frames cannot tell of the channel."""
+        return []
+
     @abstractmethod
     def learn(self, frame: Frame) -> tuple[Self, FrameEstimate]:
         """Return the learner after `frame`, and the estimate of that frame."""
@@ -143,9 +149,17 @@ class Learner(ABC):
         factor = leading_factor(self.statistics.kernel.dense())
         return Expected(as_channels(factor, self.model.hardware), 1)
 
+    def vouches(self, beam: Beam, time: float | None = None) -> bool:
+        """Return whether a beam on the `expected_channels` should deliver the gain it claims."""
+        return True
+
     def probes(self, pilots: int) -> Probes:
         """Return what it asks of the next frame's `pilots`."""
         return Probes()
+
+    def anchored(self, patterns: Patterns, rng: np.random.Generator) -> Patterns:
+        """Return designed `patterns` with whatever they need for their phases to be known."""
+        return patterns
 
     def recall(self, frame: Frame) -> FrameEstimate:
         """Return the estimate of `frame` under the present kernel, learning nothing."""

@@ -24,6 +24,7 @@ from rispilot.core.learners.window import Window
 
 # The snapshots from which the gain's jitter is judged.
 _JITTER_SNAPSHOTS = 4
+_DOUBTED_LEVEL = 8.0
 
 
 class Prior(NamedTuple):
@@ -92,11 +93,16 @@ class Belief:
             kernel for each in self.state.components.values() for kernel in each.kernels(self.model)
         ]
 
-    def revised(self, state: State) -> Self:
+    def revised(self, state: State, model: LinkModel | None = None) -> Self:
         """Return the belief of a `state` that has the same components."""
-        other = type(self)(self.model, state)
+        other = type(self)(model or self.model, state)
         vars(other)["kernels"] = self.kernels
         return other
+
+    def with_known_gains(self) -> Self:
+        """Return the belief that takes the fitted gains to be exact."""
+        tuning = replace(self.model.tuning, gain_doubt=0.0)
+        return self.revised(self.state, replace(self.model, tuning=tuning))
 
     @cached_property
     def blend(self) -> Blend:
@@ -159,6 +165,9 @@ class Belief:
         """
         leading = self.followed(self.state.frames[-1].evidence)[0]
         variance = self.model.tuning.gain_doubt * self.state.jitter.total
+        if len(self.state.powers):
+            # Tracking scales the kernel down. Doubt far above it would shrink every forecast.
+            variance *= min(_DOUBTED_LEVEL * abs(self.state.centre) ** 2 / self.state.level, 1.0)
         block = self.window.block(indices, snapshots)
         return replace(block, gain_variance=variance) if snapshots[0] == leading[0] else block
 

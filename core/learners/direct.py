@@ -1,6 +1,6 @@
 """A link's direct path, and the drift that makes it leak into the rest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel
 from rispilot.core.learners.base import ASSUMED_SNR
 from rispilot.core.learners.blocks import hermitian
 from rispilot.core.learners.evidence import evidence
-from rispilot.core.measurement import Measurement
+from rispilot.core.measurement import Measurement, turn_per_term
 from rispilot.core.observation import Observation
 
 # A direct path may always do something new, at this share of its power.
 _LOADING = 0.05
+# A drift of so many deviations is a new carrier offset, and a lesser one moves it by this share.
+_NEW_CARRIER, _CARRIER_RATE = 3.0, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +28,13 @@ class DirectPath:
         moment: (M, M), its second moment; zero if the hardware has no such path.
         latest: (S, M, 1) or (S, M, 0), in the latest frame, at unit gain.
         spin: the radians that it then turned by in a unit of time.
+        carrier: the radians a pilot of a steady carrier offset.
     """
 
     moment: Complex
     latest: Complex
     spin: float = 0.0
+    carrier: float = 0.0
 
     @classmethod
     def blank(cls, hardware: Hardware) -> "DirectPath":
@@ -43,7 +47,23 @@ class DirectPath:
         moment = self.moment + rate * (columns @ columns.conj().T / len(paths) - self.moment)
         comparable = lag and latest.shape == self.latest.shape
         spin = float(np.angle(np.vdot(self.latest, latest))) / lag if comparable else 0.0
-        return DirectPath(hermitian(moment), latest, spin)
+        return replace(self, moment=hermitian(moment), latest=latest, spin=spin)
+
+    def after_drift(self, terms: Real, pilots: int) -> "DirectPath":
+        """Take in the drift, (S, 3), of a frame of so many `pilots`. A slight one is no offset."""
+        term = turn_per_term(pilots)
+        found = float(np.angle(np.exp(1j * term * terms[:, 0]).sum()))
+        if abs(found - self.carrier) > _NEW_CARRIER * term:
+            return replace(self, carrier=found)
+        return replace(self, carrier=self.carrier + _CARRIER_RATE * (found - self.carrier))
+
+    def turn(self, paths: Complex) -> complex:
+        """Return the phase of the gain that makes `latest` these `paths`; zero if none does."""
+        return (
+            complex(np.sign(np.vdot(self.latest, paths)))
+            if paths.shape == self.latest.shape
+            else 0j
+        )
 
     def ahead(self, lag: float) -> Complex:
         """Return `latest` as it will be, if it goes on turning."""
@@ -64,11 +84,13 @@ class DirectPath:
         found_power = 0.0
         if hardware.direct_path:
             measurement = Measurement(hardware, frame.patterns, frame.indices)
-            found = measurement.direct_paths(measurement.samples(frame.demodulated()))
+            samples = measurement.samples(frame.demodulated())
+            # An offset hides the path from its rows, but not from the samples' power.
+            found = samples if hardware.phase_drift else measurement.direct_paths(samples)
             symbols = frame.snapshot_symbols
             found_power = energy(found) / found.size / (energy(symbols) / symbols.size or 1.0)
         kernel = self.beside(cascaded, hardware, found_power)
-        return Estimator(lambda: kernel, hardware, frame.patterns, noise).mmse(frame)
+        return Estimator(lambda: kernel, hardware, frame.patterns, noise).mmse(frame, self.carrier)
 
     def first_drift(self, frame: Observation, hardware: Hardware, noise: float) -> Real:
         """Return the terms, (S, 3), of the drift in a frame of which nothing is known."""

@@ -1,5 +1,6 @@
 """How the channel changes with time: a Doppler spectrum, and the correlation that it gives."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
@@ -69,12 +70,14 @@ class Doppler:
         a a^H * conj(S) and G^-1 * conj(S), each summed over pairs of frames.
         """
         pulls = inverse @ block.samples.astype(inverse.dtype)
-        tones = self._tones(block.times - block.times[-1])
-        both = [
-            (tones.conj() * (block.by_frames(part * gram.conj()) @ tones)).real.sum(axis=0).clip(0)
-            for part in (pulls @ pulls.conj().T, pulls.shape[1] * inverse)
-        ]
-        return np.asarray(self.spectrum * len(self.spectrum) / len(tones) * both)
+        parts = pulls @ pulls.conj().T, pulls.shape[1] * inverse
+        return self.in_tones(block.times, [block.by_frames(each * gram.conj()) for each in parts])
+
+    def in_tones(self, times: Real, by_frames: Sequence[Complex]) -> Real:
+        """Return the power in each tone's cell of some matrices over pairs of frames at `times`."""
+        tones = self._tones(times - times[-1])
+        powers = [(tones.conj() * (each @ tones)).real.sum(axis=0).clip(0) for each in by_frames]
+        return np.asarray(self.spectrum * len(self.spectrum) / len(tones) * powers)
 
     def step(self, halves: Real, tuning: Tuning) -> tuple["Doppler", float]:
         """Take a step of MacKay's fixed point; also return the factor that the power moved by."""

@@ -16,6 +16,8 @@ from rispilot.core.observation import Observation
 
 # Weaker modes have other rays, and so other Doppler shifts.
 _DOPPLER_GROUPS = 5
+# Beside a direct path a beam needs a forecast, so the first frames share so many more steps.
+_EARLY_STEPS = 24
 
 
 def follow(
@@ -32,6 +34,8 @@ def follow(
     block = (belief if tracked else window).block(indices, snapshots)
     track = Track.of(block, state.doppler, kernel)
     steps = 2 if tracked and state.seen <= tuning.trial_frames else 1
+    if model.hardware.direct_path:
+        steps = max(steps, _EARLY_STEPS // state.seen)
     for _ in range(steps if len(indices) > 1 else 0):
         inverse, block = track.inverse(), track.block
         gains = [state.frames[index].gain for index in indices]

@@ -65,9 +65,14 @@ class Jitter:
         """A log-normal gain's root mean square over its centre; a stray frame cannot inflate it."""
         return math.exp(min(self.amplitude, 0.1))
 
+    @property
+    def scrambled(self) -> bool:
+        """Whether the radio's phase is new in each frame."""
+        return self.phase >= _RANDOM_PHASE
+
     def turn(self, part: Part, latest_gain: complex) -> complex:
         """Return the phase of `part`'s gain, were the channel as before; 0 if phases are steady."""
-        if self.phase < _RANDOM_PHASE or not 0 < len(self.channel) <= len(part.snapshots):
+        if not self.scrambled or not 0 < len(self.channel) <= len(part.snapshots):
             return 0j
         overlap = np.vdot(part.rows @ self.channel.T, part.samples[:, : len(self.channel)])
         return complex(np.sign(overlap) * np.sign(latest_gain))

@@ -44,11 +44,15 @@ def next_design(
     back, random, turn = map(max, zip(*(each.probes(pilots) for each in learners), strict=True))
     repeat, seed = 0 < back < pilots, seed + turn
     random = random and pilots > back + repeat
-    if not (repeat or random):
-        return design(problems, pilots, method, seed)
-    patterns = problems[0].hardware.draw(int(random), np.random.default_rng([seed, 1]))
+    hardware, rng = problems[0].hardware, np.random.default_rng([seed, 1])
+    patterns = hardware.draw(int(random), rng)
     if aimed := pilots - repeat - random:
-        made = design(problems, aimed, method, seed).patterns
+        designed = design(problems, aimed, method, seed)
+        made = designed.patterns
+        for learner in learners:
+            made = learner.anchored(made, rng)
+        if aimed == pilots and made is designed.patterns:
+            return designed
         again = made.select(slice(aimed - back, aimed - back + repeat))
         patterns = made.followed_by(again).followed_by(patterns)
     return score(problems, patterns)

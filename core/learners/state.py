@@ -1,17 +1,16 @@
 """All that the `auto` learner knows, and its checkpoint."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Real
+from rispilot.core.arrays import Real
 from rispilot.core.band import Band
 from rispilot.core.learners.accuracy import Accuracy
 from rispilot.core.learners.base import Checkpoint, Frame, LinkModel
-from rispilot.core.learners.blocks import hermitian
 from rispilot.core.learners.change import ChangeWatch
+from rispilot.core.learners.checkpoints import arrays_of, restored
 from rispilot.core.learners.components import Component, Role, blank_components
 from rispilot.core.learners.diagnosis import without_zeros
 from rispilot.core.learners.direct import DirectPath
@@ -157,7 +156,7 @@ class State:
     def checkpoint(self) -> Checkpoint:
         """Return everything but the window's evidence, which its frames give again."""
         kept = [(each.number, each.time, each.noise, len(each.drift)) for each in self.frames]
-        return dict(_arrays(replace(self, frames=()), "state")) | {
+        return dict(arrays_of(replace(self, frames=()), "state")) | {
             "kept": np.array(kept, float).reshape(-1, 4),
             "gains": np.array([each.gain for each in self.frames], complex).reshape(-1, 3),
             "drift": np.concatenate([np.zeros((0, 3)), *(each.drift for each in self.frames)]),
@@ -166,7 +165,7 @@ class State:
     @classmethod
     def resumed(cls, model: LinkModel, checkpoint: Checkpoint, window: Sequence[Frame]) -> "State":
         """Undo `checkpoint`."""
-        state: State = _restored(cls.blank(model), "state", checkpoint)
+        state: State = restored(cls.blank(model), "state", checkpoint)
         drifts = np.split(checkpoint["drift"], np.cumsum(checkpoint["kept"][:, 3], dtype=int))
         frames = []
         for (number, time, noise, _), (value, centre, jumped), drift in zip(
@@ -179,36 +178,3 @@ class State:
                 Kept(int(number), time, item, drift, Gain(value, centre, bool(jumped)), noise)
             )
         return replace(state, frames=tuple(frames))
-
-
-def _members(value: Any) -> dict[str, Any] | None:
-    if is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in fields(value)}
-    return value if isinstance(value, dict) else None
-
-
-def _arrays(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield each number and array in `value`. A `moment` is Hermitian, and takes half the room."""
-    if (members := _members(value)) is not None:
-        for key, member in members.items():
-            yield from _arrays(member, f"{name}.{key}")
-    elif name.endswith(".moment"):
-        yield name, np.tril(value.real) + np.tril(value.imag, -1).T
-    elif not isinstance(value, tuple | None):
-        yield name, np.asarray(value)
-
-
-def _restored(blank: Any, name: str, arrays: Checkpoint) -> Any:
-    """Return what is shaped as `blank`, with the values that `_arrays` gave."""
-    if (members := _members(blank)) is not None:
-        found = {key: _restored(each, f"{name}.{key}", arrays) for key, each in members.items()}
-        return found if isinstance(blank, dict) else type(blank)(**found)
-    if name.endswith(".moment"):
-        return _unpacked(arrays[name])
-    if isinstance(blank, tuple | None):
-        return blank
-    return arrays[name] if isinstance(blank, np.ndarray) else arrays[name].item()
-
-
-def _unpacked(packed: Real) -> Complex:
-    return hermitian(packed + 1j * np.triu(packed, 1).T)

@@ -37,18 +37,22 @@ _SETTLING = 16
 # The shares of a frame at new delays that make it a new user's, and that end its past.
 _NOVEL, _STRANGE = 1e-3, 0.4
 _PEEK_NATS = 0.5
+# How far a direct path is trusted to share the phase of the gain.
+_TURN_VARIANCE = 0.02
 
 
 class Update:
     """`state` goes from that of `belief` to that after the frame, one stage at a time.
 
     The gain, the weights and the Doppler spectrum are fitted to the frame's largest part. The
-    components learn from all its parts.
+    components learn from all its parts. `turn` is the gain's phase by the direct path, or zero.
     """
 
-    def __init__(self, belief: Belief, frame: Frame, item: Evidence, drift: Real) -> None:
+    def __init__(
+        self, belief: Belief, frame: Frame, item: Evidence, drift: Real, turn: complex
+    ) -> None:
         self.model, self.tuning = belief.model, belief.model.tuning
-        self.frame, self.item = frame, item
+        self.frame, self.item, self.turn = frame, item, turn
         state, time = belief.state, belief.time_of(frame.time)
         self.lag, noise = time - state.time, state.noise
         if not item.whole and self.model.noise_variance is None:
@@ -72,6 +76,8 @@ class Update:
         excess = excess_noise(item, self.model.noise_variance or noise.cautious)
         kept = Kept(state.count, time, item, drift, Gain(centre, centre), excess)
         counted = state.counted(time, self.model.window, kept)
+        if len(drift) and isinstance(frame, Observation):
+            counted = replace(counted, direct=state.direct.after_drift(drift, len(frame.patterns)))
         self.state = replace(counted, noise=noise, doppler=doppler, centre=centre)
         # Whether this frame is tracked is settled now, though it may change that for the next.
         main = belief.followed(item)[0]
@@ -151,8 +157,11 @@ class Update:
         if self.item.whole:
             noise = CHANNEL_NOISE * self.item.white_level
         covariance, prior = trial.covariance(weights), (state.centre, state.jitter)
+        guided = self.turn and state.jitter.scrambled
+        if guided:
+            prior = abs(state.centre) * self.turn, replace(state.jitter, phase=_TURN_VARIANCE)
         gain = fit_gain(part.samples, trial.mean, covariance, noise, prior, self.tuning.change_nats)
-        if not self.tracked and len(state.frames) > 1:
+        if not (self.tracked or guided) and len(state.frames) > 1:
             # Without a prediction the phase is free. Aligned frames let tracking begin.
             turn = state.jitter.turn(self.item.parts[0], state.frames[-2].gain.value)
             gain = gain._replace(value=abs(gain.value) * turn) if turn else gain

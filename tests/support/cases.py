@@ -57,12 +57,23 @@ def site_users(name, users, antennas=4, shape=(8, 8), frequencies=None):
 
 
 def _site_channels(name, user, distances, antennas, shape, frequencies):
-    def delayed(gains, delays):
-        """Delays count from the first arrival."""
-        late = delays.astype(float) - delays[gains != 0].min()
-        return gains * np.exp(
-            -2j * np.pi * np.outer([0.0] if frequencies is None else frequencies, late)
-        )
+    channels = _with_direct(name, user, distances, antennas, shape, 0.25, frequencies)[..., :-1]
+    return channels[:, 0] if frequencies is None else channels
+
+
+def site_with_direct(name, user, distances, antennas, shape, frequencies=None):
+    """Return (F, S, M, N + 1) at half a wavelength. Delays count from the very first arrival."""
+    return _with_direct(name, user, distances, antennas, shape, 0.5, frequencies, together=True)
+
+
+def _with_direct(name, user, distances, antennas, shape, spacing, frequencies, together=False):
+    def first(path, who):
+        return rays[f"{path}_delay"][who][rays[f"{path}_gain"][who] != 0].astype(float).min()
+
+    def delayed(path, who, origin):
+        late = rays[f"{path}_delay"][who].astype(float) - origin
+        tones = np.exp(-2j * np.pi * np.outer([0.0] if frequencies is None else frequencies, late))
+        return rays[f"{path}_gain"][who] * tones
 
     def response(angles, places):
         azimuth, zenith = angles.T.astype(float)
@@ -70,16 +81,21 @@ def _site_channels(name, user, distances, antennas, shape, frequencies):
         return np.exp(2j * np.pi * places @ np.array(axes))
 
     def array(rows, cols):
-        return 0.25 * np.array([(0, col, -row) for row in range(rows) for col in range(cols)])
+        return spacing * np.array([(0, col, -row) for row in range(rows) for col in range(cols)])
 
-    rays = _rays(name)
-    gains = delayed(rays["ris_bs_gain"], rays["ris_bs_delay"])
-    hop = response(rays["ris_bs_at_bs"], array(1, antennas)) * gains[:, None]
-    hop = hop @ response(rays["ris_bs_at_ris"], array(*shape)).T
-    gains = response(rays["user_ris_at_user"][user], np.outer(distances, [0.6, 0.8, 0]))
-    gains = gains[:, None] * delayed(rays["user_ris_gain"][user], rays["user_ris_delay"][user])
-    channels = hop * (gains @ response(rays["user_ris_at_ris"][user], array(*shape)).T)[:, :, None]
-    return channels[:, 0] if frequencies is None else channels
+    def from_user(path, end, places, origin):
+        gains = response(rays[f"{path}_at_user"][user], np.outer(distances, [0.6, 0.8, 0]))
+        gains = gains[:, None] * delayed(path, user, origin)
+        return gains @ response(rays[f"{path}_at_{end}"][user], places).T
+
+    rays, base, surface = _rays(name), array(1, antennas), array(*shape)
+    crossing = first("ris_bs", ...)
+    start = crossing + first("user_ris", user)
+    start = min(start, first("direct", user)) if together else start
+    hop = response(rays["ris_bs_at_bs"], base) * delayed("ris_bs", ..., crossing)[:, None]
+    hop = hop @ response(rays["ris_bs_at_ris"], surface).T
+    cascaded = hop * from_user("user_ris", "ris", surface, start - crossing)[:, :, None]
+    return np.concatenate([cascaded, from_user("direct", "bs", base, start)[..., None]], axis=3)
 
 
 @cache
