@@ -14,6 +14,7 @@ SECTIONS = (
     "learning",
     "tracking",
     "wideband",
+    "testbed",
     "ablation",
     "scaling",
     "load",

@@ -61,7 +61,7 @@ class Layout:
         """
         overlaps = self.by_packet(samples * reference.conj())
         if len(self.ramps) == 1:
-            return np.angle(overlaps.sum(axis=2))[..., None]
+            return np.asarray(np.angle(overlaps.sum(axis=2)))[..., None]
         delays, tones = self._search
         timing, ramp = delays[power(overlaps @ tones).argmax(axis=2)], self.ramps[1]
         for _ in range(_ROUNDS * exactly + 1):

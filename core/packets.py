@@ -14,7 +14,7 @@ from rispilot.core.patterns import Patterns
 
 # Readings that never differ are taken to come in steps of one dB.
 _COARSEST = np.log(10) / 20
-# The frames that show the size of those steps.
+# The snapshots that show the size of those steps.
 _READ = 64
 
 
@@ -49,11 +49,11 @@ class Packets:
         sent = (symbols != 0).all(axis=0)
         pilots = np.flatnonzero(sent.any(axis=0))
         symbols, sent = np.where(sent, symbols, 1)[..., pilots], sent[:, pilots]
-        values = (
+        divided = (
             observed.snapshots[:, pilots].reshape(*symbols.shape, observed.patterns.chains)
             / symbols[..., None]
         )
-        values = np.abs(values) + 0j if observed.power_only else values
+        values: Complex = np.abs(divided) + 0j if observed.power_only else divided
         if hardware.frequencies is not None and not sent.all():
             values = _filled(values, sent, hardware.frequencies, observed.power_only)
         gains = (sent / power(symbols)).sum(axis=1).mean(axis=0) / sent.sum(axis=0)
@@ -106,7 +106,7 @@ def rounding_of(observed: Observation) -> float:
     """Return the share of a sample's power that the steps of power readings add to its noise."""
     if not observed.power_only:
         return 0.0
-    moduli = np.abs(observed.values[:_READ].ravel())
+    moduli = np.abs(observed.select(slice(_READ)).demodulated().ravel())
     gaps = np.diff(np.sort(np.log(moduli[moduli > 0])))
     # The error is uniform, and all along the sample, where it counts twice.
     return float(gaps[gaps > 1e-6].min(initial=_COARSEST) ** 2 / 6)
@@ -123,5 +123,5 @@ def _filled(values: Complex, sent: np.ndarray, frequencies: Real, power_only: bo
         else:
             piece = Piece(np.flatnonzero(kind), known.reshape(len(known), -1))
             found = interpolated(frequencies, piece).reshape(-1, *known.shape[1:])
-        values[np.ix_(range(len(values)), ~kind, pilots)] = found[~kind].swapaxes(0, 1)
+        values[np.ix_(np.arange(len(values)), ~kind, pilots)] = found[~kind].swapaxes(0, 1)
     return values

@@ -27,6 +27,7 @@ class Hardware(TypedDict, total=False):
     groups: ArrayLike
     direct_path: bool
     phase_drift: bool
+    packet_offsets: bool
 
 
 class Prior(Hardware, total=False):
@@ -45,8 +46,9 @@ class Patterns(TypedDict, total=False):
 
 
 class Pilots(Patterns, total=False):
-    """What may stand beside received pilots."""
+    """What may stand beside received pilots, or in their place."""
 
+    power_db: ArrayLike
     missing: ArrayLike
     pilot_indices: ArrayLike
     pilot_symbols: ArrayLike

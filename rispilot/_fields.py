@@ -73,15 +73,15 @@ def _unmasked(value: object) -> Any:
 
 def _with_missing_pilots(fields: Mapping[str, object]) -> Mapping[str, object]:
     """JSON has no NaN, so each masked or NaN sample is marked in `missing`."""
-    given = fields.get("received")
-    if given is None:
+    name = "received" if fields.get("power_db") is None else "power_db"
+    if fields.get(name) is None:
         return fields
-    received = numbers("received", given)
-    if all_finite(received) or not (missing := np.isnan(received)).any():
-        return {**fields, "received": received}
+    samples = numbers(name, fields[name])
+    if all_finite(samples) or not (missing := np.isnan(samples)).any():
+        return {**fields, name: samples}
     if fields.get("missing") is not None:
         raise InputError("Mark lost samples by NaN or by missing, not both.", 422, "missing")
-    return {**fields, "received": np.where(missing, 0, received), "missing": missing.astype(float)}
+    return {**fields, name: np.where(missing, 0, samples), "missing": missing.astype(float)}
 
 
 def _plain(name: str, value: object) -> object:
@@ -105,13 +105,14 @@ def with_frame_axis(
     reply: dict[str, Any], sent: Mapping[str, Any], design: Design | str | None
 ) -> dict[str, Any]:
     """Keep the axis of a batch of one, which the service drops for MATLAB's sake."""
-    shape = np.shape(sent["received" if "received" in sent else "channel"])
+    given = next(name for name in ("received", "power_db", "channel") if name in sent)
+    shape = np.shape(sent[given])
     chains = design.rf_chains if isinstance(design, Design) else sent.get("rf_chains", 1)
-    axes = 3 if "received" not in sent or max((chains, *shape[2:])) > 1 else 2
+    axes = 3 if given == "channel" or max((chains, *shape[2:])) > 1 else 2
     narrow = reply["channel"].ndim == 2 and len(shape) == axes
     wide = (
         reply["channel"].ndim == 3
-        and len(shape) >= 3 + ("received" not in sent)
+        and len(shape) >= 3 + (given == "channel")
         and shape[1] == len(reply["channel"])
     )
     if (narrow or wide) and shape[0] == 1:

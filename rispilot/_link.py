@@ -73,12 +73,18 @@ class Link(Named):
         return result(Beam, self._transport.call("POST /beamform", plain(link=self.id, time=time)))
 
     def track(
-        self, measure: Callable[[Design], ArrayLike], *, pilots: int, frames: int | None = None
+        self,
+        measure: Callable[[Design], ArrayLike],
+        *,
+        pilots: int,
+        frames: int | None = None,
+        power_db: bool = False,
     ) -> Iterator[Update]:
-        """Run the frame loop: `measure` applies a design and returns the received pilots."""
+        """Run the frame loop: `measure` applies a design, and returns `received` or `power_db`."""
         design: Design | None = self.design(pilots, warn=False)
         for _ in itertools.count() if frames is None else range(frames):
             assert design is not None
-            update = self.update(design, measure(design), next_pilots=pilots)
+            heard: dict[str, Any] = {"power_db" if power_db else "received": measure(design)}
+            update = self.update(design, next_pilots=pilots, **heard)
             design = update.next_design
             yield update

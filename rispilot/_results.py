@@ -74,6 +74,7 @@ class Estimate:
     predicted_nmse_db: float | None = None
     fit: float | None = None
     noise_variance: float | None = None
+    known_up_to: list[str] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,6 +86,7 @@ class StreamEstimate:
     pilots_received: int
     frame_complete: bool
     warnings: list[str] = field(default_factory=list)
+    known_up_to: list[str] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,6 +102,7 @@ class Update:
     duplicate: bool
     warnings: list[str]
     next_design: Design | None = None
+    known_up_to: list[str] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +114,7 @@ class Beam:
     gain_db: float
     state_indices: Integers | None = field(default=None, repr=False)
     direct_gain_db: float | None = None
+    warnings: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)

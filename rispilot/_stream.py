@@ -32,8 +32,9 @@ class Stream:
 
     def send(
         self,
-        received: ArrayLike,
+        received: ArrayLike | None = None,
         *,
+        power_db: ArrayLike | None = None,
         pilot_indices: ArrayLike | None = None,
         pilot_symbols: ArrayLike | None = None,
         end_frame: bool = False,
@@ -41,6 +42,7 @@ class Stream:
         """Add the frame's next pilots, or those in `pilot_indices`."""
         sent = plain(
             received=received,
+            power_db=power_db,
             pilot_indices=pilot_indices,
             pilot_symbols=pilot_symbols,
             end_frame=end_frame,

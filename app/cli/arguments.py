@@ -19,9 +19,10 @@ def parser(chosen: str) -> ArgumentParser:
     state = "State goes to REDIS_URL, or else to a SQLite file."
     for name, add_options, module, summary, epilog in (
         ("serve", _serve, "serve", "Run the web service.", state),
-        ("design", _design, "offline", "Design pilots for a kernel.", _FILES),
+        ("design", _design, "offline", "Design pilots for a kernel, or for none.", _FILES),
         ("estimate", _estimate, "offline", "Estimate channels from received pilots.", _FILES),
         ("learn", _learn, "offline", "Learn a kernel from a log of patterns and pilots.", _FILES),
+        ("beamform", _beamform, "offline", "Find the best configuration for a channel.", _FILES),
         ("plot", _plot, "plot", "Draw phase patterns, a kernel or an estimate.", _FILES),
         ("simulate", _simulate, "simulate", "Compare the schemes, as in the paper.", _FILES),
         ("links", _links, "backup", "Back up links, or move them between stores.", ""),
@@ -120,25 +121,36 @@ def _design(sub: ArgumentParser) -> None:
     )
     sub.add_argument("--seed", type=int, default=0)
     sub.add_argument("--out", type=Path, required=True, metavar="FILE")
+    _exports(sub)
+
+
+def _exports(sub: ArgumentParser) -> None:
+    sub.add_argument("--states-out", type=Path, metavar="FILE", help="write the states as integers")
     sub.add_argument(
-        "--states-out", type=Path, metavar="FILE", help="also write the states as integers"
+        "--hex-out", type=Path, metavar="FILE", help="write lines for a 1-bit controller"
     )
+
+
+def _beamform(sub: ArgumentParser) -> None:
     sub.add_argument(
-        "--hex-out", type=Path, metavar="FILE", help="also write lines for a 1-bit controller"
+        "--channel", required=True, metavar="FILE", help="as estimate or learn write it"
     )
+    sub.add_argument("--design", metavar="FILE", help="has the hardware, if that file does not")
+    _hardware(sub, required=False)
+    sub.add_argument("--out", type=Path, metavar="FILE")
+    _exports(sub)
 
 
 def _estimate(sub: ArgumentParser) -> None:
     sub.add_argument(
-        "--design", required=True, metavar="FILE", help="the patterns; other options override it"
+        "--design", metavar="FILE", help="the patterns, unless the samples' file has them"
     )
     sub.add_argument("--combiners", metavar="FILE", help="Q x M or Q x R x M, if --design has none")
-    sub.add_argument(
-        "--received",
-        required=True,
-        metavar="FILE",
-        help="F x S x Q x R; S with --frequencies, R with chains",
+    samples = sub.add_mutually_exclusive_group(required=True)
+    samples.add_argument(
+        "--received", metavar="FILE", help="F x S x Q x R; S with --frequencies, R with chains"
     )
+    samples.add_argument("--power-db", metavar="FILE", help="in its place, the power in dB")
     sub.add_argument("--pilot-indices", metavar="FILE")
     sub.add_argument("--pilot-symbols", metavar="FILE")
     sub.add_argument("--estimator", choices=["mmse", "ls", "omp"], default="mmse")
@@ -150,11 +162,12 @@ def _estimate(sub: ArgumentParser) -> None:
 
 def _learn(sub: ArgumentParser) -> None:
     sub.add_argument(
-        "--log", required=True, metavar="FILE", help="holds received, and the patterns"
+        "--log", required=True, metavar="FILE", help="holds received or power_db, and the patterns"
     )
+    sub.add_argument("--power-db", metavar="NAME", help="the log's power in dB, by another name")
     sub.add_argument("--design", metavar="FILE", help="the patterns, if the log has only received")
     sub.add_argument("--combiners", metavar="FILE", help="if they are not beside the patterns")
-    _hardware(sub, required=True)
+    _hardware(sub, required=False)
     _prior(sub)
     sub.add_argument(
         "--time", metavar="NAME", help="the log's times, if frames are not evenly spaced"

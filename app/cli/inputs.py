@@ -177,6 +177,24 @@ class Inputs:
 
         return file.pick(role, fit).astype(complex)
 
+    def samples_field(self, file: ArrayFile) -> str:
+        """Return the field that the samples in `file` are sent in."""
+        stated = getattr(self.options, "power_db", None) is not None
+        return "power_db" if stated or file.powers else "received"
+
+    def samples_name(self, file: ArrayFile) -> str | None:
+        """Return the name of those samples, if it needs no search."""
+        return file.named[0] if file.named else file.powers or file.find("received")
+
+    def samples(self, file: ArrayFile, fit: Fit) -> np.ndarray:
+        """Return them, with NaN for those that were lost."""
+        field = self.samples_field(file)
+        return file.take(file.powers or file.choose(field, fit), field, fit)
+
+    def in_packets(self, file: ArrayFile) -> bool:
+        """Return whether each of those has a phase of its own, or none."""
+        return self.hardware.packet_offsets or self.samples_field(file) == "power_db"
+
     def by_frame(self, array: np.ndarray, role: str, file: ArrayFile, **axes: int) -> np.ndarray:
         """Return `array`, of `file`, with an axis over frames and then `axes`."""
         return frames_first(array, role, file, self.options.frame_axis, F=None, **axes)
@@ -214,7 +232,8 @@ class Inputs:
         sources = filter(None, [getattr(self.options, "log", None), *self._for_each_user("kernel")])
         for file in map(self.files.open, sources):
             over_band = (
-                file.arrays.get(name, np.zeros(0)).ndim > 2 for name in ("received", "taps")
+                file.arrays.get(name, np.zeros(0)).ndim > 2
+                for name in ("received", "power_db", "taps")
             )
             if "frequencies" in file.arrays and any(over_band):
                 return file

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rispilot.app.cli.inputs import Inputs
 from rispilot.app.errors import InputError
 from rispilot.app.files import ArrayFile
-from rispilot.app.files.tables import PILOT_NUMBERS
+from rispilot.app.files.tables import HEX, PILOT_NUMBERS
 from rispilot.app.schemas.shapes import integers, shaped
 from rispilot.app.services.reading.pilots import chain_axis
-from rispilot.core.hardware import Hardware
 
 # Frames this long that come back under one number are more likely a counter that wrapped.
 _WHOLE_FRAME = 4
@@ -58,14 +58,17 @@ class PilotRows(NamedTuple):
         return found
 
 
-def read_pilot_rows(file: ArrayFile, pilots: int, hardware: Hardware) -> PilotRows | None:
+def read_pilot_rows(inputs: Inputs, file: ArrayFile, pilots: int) -> PilotRows | None:
     """Return the rows of `file`, unless it has a row for each frame of `pilots` instead."""
-    numbers, received, chains = file.get("frame"), file.find("received"), hardware.rf_chains
-    column = None
-    if numbers is not None or file.is_table:
+    hardware, received = inputs.hardware, inputs.samples_name(file)
+    numbers, column, chains = file.get("frame"), None, hardware.rf_chains
+    if HEX in file.arrays and len(file.arrays[HEX]) == pilots:
+        # Each row has its pattern, so that it needs no number.
+        numbers = np.zeros(pilots) if numbers is None else numbers
+    elif numbers is not None or file.is_table:
         column = next(filter(None, map(file.find, PILOT_NUMBERS)), None)
     if numbers is None and column is not None:
-        numbers = np.zeros(file.arrays[column].size)
+        numbers = _laps(file.arrays[column].real.ravel(), inputs, file)
     if numbers is None:
         return None
     one_pilot_each = received and numbers.size == pilots == file.arrays[received].size / chains
@@ -73,7 +76,7 @@ def read_pilot_rows(file: ArrayFile, pilots: int, hardware: Hardware) -> PilotRo
         return None
     by_row = partial(shaped, rows=numbers.size, subcarriers=None)
     samples = {
-        "received": file.pick("received", partial(by_row, field="received", **chain_axis(chains)))
+        "received": inputs.samples(file, partial(by_row, field="received", **chain_axis(chains)))
     }
     if (name := file.find("pilot_symbols")) is not None:
         symbols = file.take(name, "pilot_symbols", partial(by_row, field=name))
@@ -91,6 +94,12 @@ def read_pilot_rows(file: ArrayFile, pilots: int, hardware: Hardware) -> PilotRo
         for rows in _frame_rows(numbers, file)
     }
     return PilotRows(file, samples, frames, places)
+
+
+def _laps(places: np.ndarray, inputs: Inputs, file: ArrayFile) -> np.ndarray:
+    """Number the frames of a log that does not. Packets may go through the patterns many times."""
+    repeats = len(np.unique(places)) < len(places) and file.find("subcarrier") is None
+    return np.cumsum(np.diff(places, prepend=-1) <= 0) * (repeats and inputs.in_packets(file))
 
 
 def _in_order(subcarriers: np.ndarray, frequencies: np.ndarray | None) -> np.ndarray:

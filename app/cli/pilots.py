@@ -11,10 +11,14 @@ from rispilot.app.cli.pilot_rows import PilotRows, read_pilot_rows
 from rispilot.app.errors import InputError
 from rispilot.app.files import ArrayFile
 from rispilot.app.files.reading import AmbiguityError, Fit, fits
+from rispilot.app.files.tables import HEX
 from rispilot.app.schemas.shapes import real, shaped
 from rispilot.app.services.reading.pilots import band_axis, chain_axis
+from rispilot.core.hardware import Hardware
 
 _SURFACE = "phase_shifts", "state_indices"
+# Packets that no column puts into frames are learned from so many at a time.
+_PACKETS_A_FRAME = 32
 
 
 def geometry_of(file: ArrayFile) -> Fields:
@@ -48,9 +52,12 @@ def read_patterns(inputs: Inputs, file: ArrayFile) -> dict[str, np.ndarray]:
         moved = np.moveaxis(array, -1, 0) if array.ndim else array
         return fit(moved if file.is_matlab and not fits(fit, array) and fits(fit, moved) else array)
 
-    name = _surface_array(file, partial(by_pilot, role="phase_shifts"))
-    role = _surface_role(file, name, hardware.ris_states)
-    patterns = {role: file.take(name, role, partial(by_pilot, role=role))}
+    if HEX in file.arrays:
+        patterns = {"state_indices": file.take(HEX, "state_indices", partial(_of_hex, hardware))}
+    else:
+        name = _surface_array(file, partial(by_pilot, role="phase_shifts"))
+        role = _surface_role(file, name, hardware.ris_states)
+        patterns = {role: file.take(name, role, partial(by_pilot, role=role))}
     combiners = partial(by_pilot, role="combiners")
     if (source := getattr(inputs.options, "combiners", None)) is not None:
         patterns["combiners"] = inputs.files.open(source).pick("combiners", combiners)
@@ -75,7 +82,9 @@ def read_received(
 
     chains = inputs.hardware.rf_chains
     listed = getattr(inputs.options, "pilot_indices", None) is not None
-    if not listed and (rows := read_pilot_rows(file, pilots, inputs.hardware)) is not None:
+    if not listed and (rows := read_pilot_rows(inputs, file, pilots)) is not None:
+        if HEX in file.arrays and rows.pilots is None and inputs.in_packets(file):
+            rows = rows._replace(frames={0: np.arange(pilots)})
         fields, count = _scattered(rows, pilots, band), pilots
     else:
         fields = beside("pilot_indices", partial(shaped, field="pilot_indices", Q=None))
@@ -94,7 +103,7 @@ def read_received(
             as_client = band and file.is_matlab and not fits(fit, array) and fits(fit, turned)
             return fit(turned if as_client else array)
 
-        fields["received"] = file.pick("received", received)
+        fields["received"] = inputs.samples(file, received)
     frames = len(fields["received"])
 
     def symbols(array: np.ndarray) -> np.ndarray:
@@ -132,10 +141,13 @@ def read_log(
     `time` names an array with a value for each row. A frame's time is the mean of its rows'.
     """
     pilots = next(iter(patterns.values())).shape[-2]
-    if (rows := read_pilot_rows(log, pilots, inputs.hardware)) is None:
+    if (rows := read_pilot_rows(inputs, log, pilots)) is None:
         frames = _one_for_each_row(inputs, log, patterns, pilots)
         own_rows = list(np.arange(len(frames))[:, None])
     else:
+        if HEX in log.arrays and len(rows.frames) == 1 and inputs.in_packets(log):
+            parts = np.array_split(np.arange(pilots), max(pilots // _PACKETS_A_FRAME, 1))
+            rows = rows._replace(frames=dict(enumerate(parts)))
         frames, own_rows = list(_frames_of(rows, patterns, pilots)), list(rows.frames.values())
     if time is None:
         return frames
@@ -152,7 +164,7 @@ def read_log(
 def _one_for_each_row(
     inputs: Inputs, log: ArrayFile, patterns: dict[str, np.ndarray], pilots: int
 ) -> list[Fields]:
-    band, name = band_axis(inputs.hardware), log.named[0] if log.named else log.find("received")
+    band, name = band_axis(inputs.hardware), inputs.samples_name(log)
     if not band and name and log.arrays[name].squeeze().ndim == 3 + (inputs.hardware.rf_chains > 1):
         # With no frequencies a frame's subcarriers are unrelated, but still one frame.
         shape = log.arrays[name].squeeze().shape
@@ -196,6 +208,19 @@ def _scattered(rows: PilotRows, pilots: int, band: dict[str, int]) -> dict[str, 
     return fields
 
 
+def _of_hex(hardware: Hardware, bits: np.ndarray) -> np.ndarray:
+    """Hex runs row by row from the top left, whatever the order of other arrays."""
+    elements, digits = hardware.elements, -(-hardware.elements // 4)
+    if hardware.ris_states is None or len(hardware.ris_states) != 2:
+        raise InputError("hex patterns need two states: give --phase-bits 1 or --ris-states.")
+    if bits.shape[1] != 4 * digits or bits[:, elements:].any():
+        raise InputError(
+            f"{elements} elements take {digits} hex digits, with element 0 in the highest bit "
+            f"and any spare bits zero. These patterns have {bits.shape[1] // 4}."
+        )
+    return bits[:, :elements]
+
+
 def _surface_array(file: ArrayFile, fit: Fit) -> str:
     called = (name for name in map(file.find, _SURFACE) if name and not file.named)
     return next(called, None) or file.choose("phase_shifts", fit)
@@ -220,3 +245,13 @@ def _surface_role(file: ArrayFile, name: str, states: np.ndarray | None) -> str:
             "state_indices."
         )
     return "state_indices"
+
+
+def as_sent(fields: Fields, inputs: Inputs, file: ArrayFile) -> Fields:
+    """Return `fields` with the samples of `file` under the name that says what they are."""
+    rest = {name: value for name, value in fields.items() if name != "received"}
+    if inputs.samples_field(file) == "received":
+        return fields
+    lost = np.isnan(fields["received"])
+    levels = real(np.where(lost, 0, fields["received"]), "power_db")
+    return rest | {"power_db": np.where(lost, np.nan, levels)}

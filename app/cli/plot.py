@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure, FigureBase
 
 from rispilot.app.cli.inputs import Inputs
@@ -21,11 +22,12 @@ from rispilot.app.settings import OwnLimits
 from rispilot.core.angular import angular_grid
 from rispilot.core.arrays import power
 from rispilot.core.band import Band, Piece
-from rispilot.core.hardware import Hardware
+from rispilot.core.hardware import Hardware, nearest_states
 
 _MOST_PATTERNS, _MOST_ANTENNAS = 48, 8
 _RANGE_DB = 40
 _PHASE = {"cmap": "twilight", "vmin": -180, "vmax": 180}
+_TWO_STATES = {"cmap": ListedColormap(["#f2f2f2", "#1f4e79"]), "vmin": -0.5, "vmax": 1.5}
 
 
 def plot(options: Namespace) -> None:
@@ -54,14 +56,19 @@ def _patterns(file: ArrayFile, inputs: Inputs) -> Figure:
     down = math.ceil(len(shown) / across)
     figure = Figure((1.3 * across + 2, 1.45 * down + 0.7), layout="constrained")
     panels = figure.subplots(down, across, squeeze=False).ravel()
+    states, style, values = hardware.ris_states, _PHASE, np.angle(shown, deg=True)
+    if two := states is not None and len(states) == 2:
+        # Opposite phases are the two ends of a cyclic scale, and would look alike.
+        style, values = _TWO_STATES, nearest_states(shown, np.asarray(states))
     for index, panel in enumerate(panels):
-        panel.set_axis_off()
+        panel.set(xticks=[], yticks=[], visible=index < len(shown))
         if index < len(shown):
-            image = panel.imshow(
-                np.angle(shown[index], deg=True).reshape(hardware.grid[1:]), **_PHASE
-            )
+            image = panel.imshow(values[index].reshape(hardware.grid[1:]), **style)
             panel.set_title(str(index), fontsize=9)
-    figure.colorbar(image, ax=panels.tolist(), label="phase (degrees)")
+    bar = figure.colorbar(image, ax=panels.tolist(), label="state" if two else "phase (degrees)")
+    if two:
+        phases = np.angle(np.asarray(states), deg=True)
+        bar.set_ticks([0, 1], labels=[f"{k} ({at:.0f}°)" for k, at in enumerate(phases)])
     figure.suptitle(f"Phase shifts: {len(shown)} of {len(shifts)} pilots")
     return figure
 
@@ -99,9 +106,8 @@ def _estimate(file: ArrayFile, inputs: Inputs, frame: int, subcarrier: int | Non
     channels = inputs.channels(file, "channel", hardware.columns)
     if not 0 <= frame < len(channels):
         raise InputError(f"--frame must lie between 0 and {len(channels) - 1}.")
-    band = channels[frame].reshape(-1, hardware.antennas, hardware.columns)[
-        ..., : hardware.elements
-    ]
+    whole = channels[frame].reshape(-1, hardware.antennas, hardware.columns)
+    band = whole[..., : hardware.elements]
     frequencies = hardware.frequencies
     if subcarrier is None:
         subcarrier = 0 if frequencies is None else int(np.argsort(frequencies)[len(band) // 2])
@@ -110,8 +116,11 @@ def _estimate(file: ArrayFile, inputs: Inputs, frame: int, subcarrier: int | Non
     channel = band[subcarrier]
     shown = channel[:_MOST_ANTENNAS].reshape(-1, *hardware.grid[1:])
     down = 1 if frequencies is None else 2
-    figure = Figure((2 * len(shown) + 6.5, 1 + 3.4 * down), layout="constrained")
-    halves = figure.add_gridspec(down, 2, width_ratios=[2 * len(shown) + 1.5, 5])
+    widths = [2 * len(shown) + 1.5, 5, *[3.5] * hardware.direct_path]
+    figure = Figure((sum(widths), 1 + 3.4 * down), layout="constrained")
+    halves = figure.add_gridspec(down, len(widths), width_ratios=widths)
+    if hardware.direct_path:
+        _direct_path(figure.add_subfigure(halves[2]).subplots(), whole[subcarrier, :_MOST_ANTENNAS])
     left, right = figure.add_subfigure(halves[0]), figure.add_subfigure(halves[1])
     if frequencies is not None:
         left.suptitle(f"Subcarrier {subcarrier}, at {frequencies[subcarrier] / 1e6:g} MHz")
@@ -127,6 +136,21 @@ def _estimate(file: ArrayFile, inputs: Inputs, frame: int, subcarrier: int | Non
         left.colorbar(image, ax=row.tolist(), label=label)
     _angular_spectrum(right, right.subplots(), channel.T @ channel.conj(), hardware)
     return figure
+
+
+def _direct_path(panel: Axes, channel: np.ndarray) -> None:
+    """Draw each antenna's direct path beside what the surface gives it."""
+    moduli = np.abs(channel).clip(1e-150)
+    for label, marker, amplitudes in (
+        ("direct path", "o", moduli[:, -1]),
+        ("all elements in phase", "^", moduli[:, :-1].sum(axis=1)),
+        ("one element", "v", power(moduli[:, :-1]).mean(axis=1) ** 0.5),
+    ):
+        panel.plot(20 * np.log10(amplitudes), marker, label=label)
+    panel.set(title="Direct path", xlabel="antenna", ylabel="gain (dB)", xticks=range(len(channel)))
+    panel.margins(0.3)
+    panel.grid(alpha=0.3)
+    panel.legend(fontsize=8)
 
 
 def _across_frequency(figure: FigureBase, frequencies: np.ndarray, channels: np.ndarray) -> None:

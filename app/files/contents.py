@@ -21,6 +21,7 @@ class Contents:
     Attributes:
         arrays: by name.
         faults: for an array that cannot be used, why. It matters only if that one is wanted.
+        gapped: those whose only fault is values that are missing, as those of lost packets are.
         parts: the arrays from which others were made.
         columns: those of them that are plain columns of a table, and may be wanted alone.
         notes: a table's columns of text.
@@ -29,6 +30,7 @@ class Contents:
 
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
+    gapped: set[str] = field(default_factory=set)
     parts: set[str] = field(default_factory=set)
     columns: list[str] = field(default_factory=list)
     notes: set[str] = field(default_factory=set)
@@ -43,6 +45,8 @@ class Contents:
         """Add an array that is made of `parts`, and has their faults."""
         if faults := [self.faults[part] for part in parts if part in self.faults]:
             self.faults[name] = faults[0]
+            only_gaps = self.gapped >= self.faults.keys() & set(parts)
+            self.gapped = self.gapped | {name} if only_gaps else self.gapped - {name}
         self.parts = (self.parts | set(parts)) - {name}
         self.arrays[name] = array
 
@@ -53,7 +57,7 @@ class Contents:
                 continue
             name, imag, certain = pair
             first, second = self.arrays[real], self.arrays[imag]
-            if first.shape == second.shape and not (first.imag.any() or second.imag.any()):
+            if first.shape == second.shape and not np.nan_to_num([first, second]).imag.any():
                 self.combine(name, first.real + 1j * second.real, [real, imag])
             elif certain and not first.imag.any():
                 self.combine(name, first, [real, imag])

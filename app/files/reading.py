@@ -8,7 +8,7 @@ import numpy as np
 from rispilot.app.errors import InputError
 from rispilot.app.files.contents import UNNAMED, Contents
 from rispilot.app.files.formats import READERS, TABLE_SUFFIXES, read_arrays
-from rispilot.app.files.tables import AXES
+from rispilot.app.files.tables import AXES, HEX, POWERS
 from rispilot.app.settings import Limits
 from rispilot.codec import CodecError, checked
 
@@ -17,10 +17,13 @@ Fit = Callable[[np.ndarray], np.ndarray]
 
 # An array with one of these names is never taken for something else unasked.
 _ROLES = AXES | {
+    *(HEX, *POWERS),
     *("received", "pilot_indices", "pilot_symbols", "combiners", "phase_shifts", "state_indices"),
     *("kernel", "direct_kernel", "noise_variance", "antennas", "elements", "ris_states", "groups"),
 }
 _MOST_LISTED = 12
+# In these, a value that is missing is a packet that was lost.
+_SAMPLES = "received", "power_db"
 
 
 class AmbiguityError(InputError):
@@ -73,6 +76,17 @@ class ArrayFile:
             raise self._undecided(role, len(found))
         return found[0] if found else None
 
+    @property
+    def powers(self) -> str | None:
+        """The name of its readings of power, unless it has complex samples or others were named."""
+        if self.named:
+            return self.named[0] if self.named[0].rpartition(".")[2].lower() in POWERS else None
+        complex_samples = self.find("received") or any(
+            np.nan_to_num(self.arrays[name]).imag.any() and name.rpartition(".")[2] not in _ROLES
+            for name in self._contents.candidates
+        )
+        return None if complex_samples else next(filter(None, map(self.find, POWERS)), None)
+
     def get(self, role: str) -> np.ndarray | None:
         """Return the array called `role`, if there is one."""
         name = self.find(role)
@@ -99,7 +113,7 @@ class ArrayFile:
             names = [name for name in names if fits(fit, self.arrays[name])]
         if len(names) > 1 and role == "received":
             # Pilots are complex, where times and powers are not.
-            names = [name for name in names if self.arrays[name].imag.any()] or names
+            names = [name for name in names if np.nan_to_num(self.arrays[name]).imag.any()] or names
         if len(names) != 1:
             raise self._undecided(role, len(names))
         return names[0]
@@ -107,11 +121,16 @@ class ArrayFile:
     def take(self, name: str, role: str, fit: Fit = np.asarray) -> np.ndarray:
         """Return the array called `name`, and note that it serves as `role`."""
         source = f"{self.path}{'' if name == UNNAMED else ':' + name}"
-        if name in self._contents.faults:
-            raise InputError(f"{self.path}, {self._contents.faults[name]}.")
+        faults, lossy = self._contents.faults, role in _SAMPLES
+        if name in faults and not (lossy and name in self._contents.gapped):
+            raise InputError(f"{self.path}, {faults[name]}.")
+        lost = np.isnan(self.arrays[name]) & lossy
+        lost &= not lost.all()
         try:
-            array = checked(self.arrays[name])
-            fitted = fit(array)
+            array = checked(
+                np.where(lost, 0, self.arrays[name]) if lost.any() else self.arrays[name]
+            )
+            fitted = fit(np.where(lost, np.nan, array) if lost.any() else array)
         except CodecError as error:
             raise InputError(f"{source} {error}.") from None
         except InputError as error:
@@ -120,7 +139,7 @@ class ArrayFile:
         note = f"{'the array' if name == UNNAMED else name} ({_shape(array)})"
         if name != role or _shape(fitted.squeeze()) != _shape(array.squeeze()):
             note += f" as {role} ({_shape(fitted)})"
-        self._taken[name] = note
+        self._taken[name] = note + f", with {lost.sum()} values lost" * bool(lost.any())
         return fitted
 
     def is_marked(self, name: str, meaning: str) -> bool:

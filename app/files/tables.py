@@ -12,14 +12,26 @@ from rispilot.app.errors import InputError
 from rispilot.app.files import cells
 from rispilot.app.files.contents import UNNAMED, Contents
 
-PILOT_NUMBERS = "pilot_indices", "pilot", "pilot_index", "pilot_idx", "pilot_number", "pattern"
+PILOT_NUMBERS = (
+    "pilot_indices",
+    "pilot",
+    "pilot_index",
+    "pilot_idx",
+    "pilot_number",
+    "pattern",
+    "packet",
+)
 # Names of what data are listed against or annotated with, and never of the data.
 AXES = {*PILOT_NUMBERS, "frame", "subcarrier", "sample", "index", "idx", "note", "comment"}
 AXES |= {"t", "time", "timestamp", "date", "f", "freq", "frequency"}
 
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|[%!]|//|sep=|BEGIN\b|END\b")
+POWERS = "power_db", "power_dbm", "rssi", "rssi_db", "rssi_dbm"
+# The bits of a column of hex patterns, whatever its heading.
+HEX = "hex_patterns"
+
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])|%|!(?!0[xX])|//|sep=|BEGIN\b|END\b")
 _INDEXED = re.compile(r"(.*?)[_. ]?[\[(]?(\d+)[\])]?")
-_TELLING = re.compile(r"(\w*_)?(re|real|i)|[a-z_]+[\[(]?[01][\])]?|received")
+_TELLING = re.compile(r"(\w*_)?(re|real|i)|[a-z_]+[\[(]?[01][\])]?|received|" + "|".join(POWERS))
 _UNIT = re.compile(r" *[\[(](?!\d+[\])])[^\[\]()]*[\])]$")
 
 
@@ -41,6 +53,8 @@ def read_table(path: Path) -> Contents:
         raise InputError(f"{path} holds no numbers.")
     header = _header(headings, max(len(row.cells) for row in body))
     contents = _unnamed(path, body) if header is None else _named(header, body)
+    if (place := _hex_place(body)) is not None:
+        _add_hex(contents, body, place)
     contents.skipped += [
         f"line {row.line} ({_shortened(row.text)})"
         for row in headings
@@ -145,8 +159,8 @@ def _is_known(row: _Row) -> bool:
 
 
 def _unnamed(path: Path, body: list[_Row]) -> Contents:
-    width = len(body[0].cells)
-    columns = [_column(body, place) for place in range(width)]
+    width, patterns = len(body[0].cells), _hex_place(body)
+    columns = [_column(body, place) for place in range(width) if place != patterns]
     for row in body:
         if len(row.cells) != width:
             raise InputError(
@@ -155,7 +169,27 @@ def _unnamed(path: Path, body: list[_Row]) -> Contents:
             )
     if fault := next((fault for _, fault in columns if fault), None):
         raise InputError(f"{path}, {fault}.")
-    return Contents({UNNAMED: np.hstack([values for values, _ in columns])})
+    return Contents({UNNAMED: np.hstack([values for values, _ in columns])} if columns else {})
+
+
+def _hex_place(body: list[_Row]) -> int | None:
+    """Return the column of hex patterns. Flags and addresses in hex are shorter."""
+    lengths = [len(cell) * cells.is_hex(cell) for cell in body[0].cells]
+    return lengths.index(max(lengths)) if any(lengths) else None
+
+
+def _add_hex(contents: Contents, body: list[_Row], place: int) -> None:
+    found = [row.cells[place] if place < len(row.cells) else "" for row in body]
+    bits = [cells.hex_bits(cell) for cell in found]
+    contents.arrays[HEX] = np.zeros((len(body), len(bits[0])))
+    for index, (row, own) in enumerate(zip(body, bits, strict=True)):
+        if len(own) != len(bits[0]):
+            contents.faults[HEX] = (
+                f"line {row.line}, column {place + 1}: {found[index][:80]!r} is not 0x and "
+                f"{len(bits[0]) // 4} hex digits, as the first pattern is"
+            )
+            return
+        contents.arrays[HEX][index] = own
 
 
 def _named(header: _Row, body: list[_Row]) -> Contents:
@@ -163,11 +197,15 @@ def _named(header: _Row, body: list[_Row]) -> Contents:
     names[0] = names[0] or "index"  # The row labels that pandas adds.
     repeats, seen, contents = Counter(names), Counter[str](), Contents()
     for place, name in enumerate(names):
+        if place == _hex_place(body):
+            continue
         seen[name] += 1
         name = f"{name}[{seen[name]}]" if repeats[name] > 1 or not name else name
         contents.arrays[name], fault = _column(body, place)
         if fault:
             contents.faults[name] = fault
+            if _only_gaps(body, place, contents.arrays[name]):
+                contents.gapped.add(name)
     columns = list(contents.arrays)
     contents.join_parts()
     _group(contents)
@@ -175,10 +213,17 @@ def _named(header: _Row, body: list[_Row]) -> Contents:
     # A column with no number in it is a note.
     contents.notes = {name for name in columns if _is_text(contents, name)}
     data = [name for name in contents.candidates if name not in AXES]
-    if len(data) > 1 and not contents.parts and "received" not in data:
+    if len(data) > 1 and not contents.parts and not {"received", *POWERS} & set(data):
         contents.combine(UNNAMED, np.hstack([contents.arrays[name] for name in data]), data)
         contents.columns = data
     return contents
+
+
+def _only_gaps(body: list[_Row], place: int, column: np.ndarray) -> bool:
+    """Whether a column has numbers, and all else in it marks a value that is missing."""
+    lost = [row for row, gap in zip(body, np.isnan(column[:, 0]), strict=True) if gap]
+    marks = {cell.lower() for row in lost for cell in row.cells[place : place + 1]}
+    return len(lost) < len(body) and marks <= cells.GAPS
 
 
 def _is_text(contents: Contents, name: str) -> bool:

@@ -83,7 +83,8 @@ class Dispatcher:
             return await self.heavy(Job(EstimateRequest, body))
         request = parse(EstimateRequest, body, self.service.limits)
         design_id = request.design_id
-        if design_id is None or request.link or owner_of(design_id) or request.estimator == "omp":
+        searches = request.estimator == "omp" or self.service.searches_offsets(request)
+        if design_id is None or request.link or owner_of(design_id) or searches:
             return await self.heavy(Job(request))
         products = self.service.bare_products(request)
         return await self.brief(request, products is not None and products <= INLINE_PRODUCTS)

@@ -40,6 +40,9 @@ class HardwareSpec(Model):
         default=None,
         description="The carrier's phase may drift across a frame; the default with direct_path.",
     )
+    packet_offsets: bool | None = Field(
+        default=None, description="Each pilot is a packet, with a phase and a timing of its own."
+    )
 
 
 HARDWARE_FIELDS = tuple(HardwareSpec.model_fields)

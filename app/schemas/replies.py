@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from rispilot.app.schemas.fields import ARRAY_SCHEMA
 from rispilot.app.schemas.hardware import HardwareSpec
+from rispilot.core.hardware import Unknowable
 
 Array = Annotated[np.ndarray, WithJsonSchema(ARRAY_SCHEMA)]
 Indices = Annotated[np.ndarray, WithJsonSchema({"type": "array", "items": {}})]
@@ -24,6 +25,9 @@ def _about(description: str) -> Any:
 
 Warnings = Annotated[list[str], _about("Reasons to doubt the result, each a sentence or two.")]
 NoiseVariance = Annotated[float, _about("The noise variance assumed, in the units of `received`.")]
+KnownUpTo = Annotated[
+    list[Unknowable] | None, _about("With packet offsets or power alone, what cannot be known.")
+]
 PredictedNmse = Annotated[
     float, _about("The expected squared error over the channel's power, in dB.")
 ]
@@ -73,6 +77,7 @@ class EstimateReply(Reply):
     )
     fit: Annotated[float | None, _about("Near 1 when kernel and noise explain the pilots.")] = None
     noise_variance: Annotated[float | None, _about("With `mmse`, the one given or learned.")] = None
+    known_up_to: KnownUpTo = None
     warnings: Warnings
 
 
@@ -83,6 +88,7 @@ class StreamReply(Reply):
     predicted_nmse_db: PredictedNmse
     pilots_received: int = _about("How many of this frame's pilots have come.")
     frame_complete: bool = _about("Whether the next message begins a new frame.")
+    known_up_to: KnownUpTo = None
     warnings: Warnings
 
 
@@ -132,6 +138,7 @@ class UpdateReply(Reply):
     predicted_nmse_db: float = _about("The expected error over this frame's channel power, in dB.")
     fit: float = _about("Near 1 when the frame was as the link expected.")
     duplicate: bool = _about("Whether this frame id had been counted before.")
+    known_up_to: KnownUpTo = None
     next_design: Annotated[DesignReply | None, _about("With `next_pilots`, the next frame's.")] = (
         None
     )
@@ -149,6 +156,7 @@ class BeamReply(Reply):
     state_indices: Annotated[Indices | None, _about("N, with discrete states.")] = None
     gain_db: float = _about("The output's mean noise-free power, in dB.")
     direct_gain_db: Annotated[float | None, _about("The best from the direct path alone.")] = None
+    warnings: Warnings
 
 
 class ChannelsReply(Reply):

@@ -70,6 +70,9 @@ class ReceivedSpec(Model):
         default=None,
         description="F x S x Q x R: F with several frames, S with `frequencies`, R with chains.",
     )
+    power_db: Array | None = Field(
+        default=None, description="In its place, each sample's power in dB over any reference."
+    )
     missing: Array | None = Field(
         default=None, description="Shaped as `received`: 1 where a sample was lost."
     )
@@ -77,6 +80,16 @@ class ReceivedSpec(Model):
     pilot_symbols: Array | None = Field(
         default=None, description="Q, or shaped as `received` without R."
     )
+
+    @property
+    def samples_field(self) -> str:
+        """The field in which the samples come."""
+        return "received" if self.power_db is None else "power_db"
+
+    @property
+    def samples(self) -> Array | None:
+        """Whichever of `received` and `power_db` was given."""
+        return self.received if self.power_db is None else self.power_db
 
 
 class Encoded(Model):

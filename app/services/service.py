@@ -65,6 +65,12 @@ class Service:
         request = requests.EstimateRequest(design_id=opening.design_id)
         return Stream(read_stored_source(request, self.stored).estimator, self.limits)
 
+    def searches_offsets(self, request: requests.EstimateRequest) -> bool:
+        """Return whether an estimate is known to need a search, however few its pilots."""
+        design = self.stored.designs.ready(request.design_id or "")
+        packets = design is not None and design.estimator.hardware.packet_offsets
+        return packets or request.power_db is not None
+
     def bare_products(self, request: Model) -> int | None:
         """Return a request's multiplications, if it only applies an estimator that is at hand."""
         if not isinstance(request, requests.EstimateRequest) or request.received is None:

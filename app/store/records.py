@@ -16,7 +16,7 @@ import orjson
 
 from rispilot.app.errors import RecordError
 
-FORMAT = 3
+FORMAT = 4
 _MAGIC = b"RISP"
 _PREFIX = struct.Struct("<4sHI")
 _LENGTH = struct.Struct("<I")

@@ -62,6 +62,7 @@ class FitTest:
         grams = np.array([_gram(kernel, hardware, patterns, each) for each in self._hypotheses])
         values, vectors = np.linalg.eigh(basis.conj().T @ grams @ basis)
         variances = values.clip(0) + noise_variance
+        self._plain = to_narrow @ basis.conj()
         self._whiteners = to_narrow @ (basis @ vectors).conj() / np.sqrt(variances)[:, None, :]
         self._log_determinants = np.log(variances).sum(axis=1)
 
@@ -80,7 +81,10 @@ class FitTest:
             white, energies = white[:, energies[0] > 0], energies[:, energies[0] > 0]
         if count := energies.shape[1]:
             scores = -self._log_determinants - white.shape[2] / count * np.log(energies).sum(axis=1)
-            best = int(scores.argmax())
+            # Scrambled samples favour whichever kernel is flattest, and white noise more still.
+            plain = power(some.reshape(len(some), -1) @ self._plain).sum(axis=1)
+            scrambled = -white.shape[2] * np.log(plain[plain > 0]).mean()
+            best = int(scores.argmax()) if scores.max() > scrambled else 0
             needed = math.log(_ODDS) / float(scores[best] - scores[0]) if best else math.inf
             if needed < count and needed < independent_rows(white[best]):
                 return Misfit(self._hypotheses[best])

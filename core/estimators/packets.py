@@ -18,8 +18,8 @@ from rispilot.core.packets import rounding_of
 if TYPE_CHECKING:
     from rispilot.core.estimators.estimator import Estimate, Estimator
 
-# The samples that a simulation draws, in at least and at most so many frames.
-_SIMULATED, _FEWEST_FRAMES, _MOST_FRAMES = 4096, 3, 48
+# The pairs of rows that a simulation goes through, in at least and at most so many frames.
+_SIMULATED, _FEWEST_FRAMES, _MOST_FRAMES = 2**19, 3, 128
 # The share of the timing offsets that the subcarriers tell apart, which a simulation draws from.
 _TIMING_SHARE = 0.1
 
@@ -68,7 +68,7 @@ class PacketEstimator:
         """Power ties no subcarrier's phase to the next, and its steps are noise."""
         if not observed.power_only:
             return self._usual
-        steps = rounding * float(power(observed.values).mean())
+        steps = rounding * float(power(observed.demodulated()).mean())
         return self._coherent(self._kernel.narrowband, self._noise + steps)
 
     def _simulated(self, symbols: Real, power_only: bool, rounding: float) -> float:
@@ -108,9 +108,9 @@ def packet_cost(
 
 def _frames(hardware: Hardware, pilots: int, power_only: bool) -> int:
     """Return how many frames to simulate. With power alone, each subcarrier is a trial."""
-    samples = pilots * hardware.rf_chains * hardware.subcarriers
+    pairs = (pilots * hardware.rf_chains) ** 2 * hardware.subcarriers * hardware.rf_chains
     fewest = -(-_FEWEST_FRAMES // hardware.subcarriers) if power_only else _FEWEST_FRAMES
-    return min(max(_SIMULATED // samples, fewest), _MOST_FRAMES)
+    return min(max(_SIMULATED // pairs, fewest), _MOST_FRAMES)
 
 
 def _as_packets(

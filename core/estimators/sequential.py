@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Integers, Real, energy
-from rispilot.core.estimators.drift import remove_drift
+from rispilot.core.arrays import Complex, Integers, energy
 from rispilot.core.estimators.estimator import Estimator
 from rispilot.core.estimators.mmse import DensePosterior
 from rispilot.core.observation import Observation
@@ -18,14 +17,17 @@ class SequentialEstimator:
         self._estimator, whole, hardware = estimator, estimator.whole, estimator.hardware
         # Other posteriors are cheap enough to cut or factor anew, and too large to hold row by row.
         self._rows = None
-        if isinstance(whole, DensePosterior) and hardware.frequencies is None:
+        linear = hardware.frequencies is None and not (
+            hardware.packet_offsets or hardware.phase_drift
+        )
+        if isinstance(whole, DensePosterior) and linear:
             self._rows = _GrowingPosterior(whole)
         self._indices = np.zeros(len(estimator.patterns), np.int64)
         self._values = np.zeros(
             (hardware.subcarriers, *estimator.patterns.combiners.shape[:2]), complex
         )
         self._sent = np.zeros(self._values.shape[:2])
-        self.count = 0
+        self.count, self.power_only = 0, False
 
     @property
     def values(self) -> Complex:
@@ -34,14 +36,14 @@ class SequentialEstimator:
 
     def restart(self) -> None:
         """Begin the next frame."""
-        self.count = 0
+        self.count, self.power_only = 0, False
         if self._rows is not None:
             self._rows.restart()
 
     def add(self, pilots: Observation) -> None:
         """Take in pilots that this frame lacks, whose symbols have modulus one or zero."""
         assert pilots.indices is not None
-        sent = pilots.snapshot_symbols != 0
+        sent, self.power_only = pilots.snapshot_symbols != 0, self.power_only or pilots.power_only
         heard = sent.any(axis=0)
         indices, values = pilots.indices[heard], pilots.demodulated()[:, heard]
         place = slice(self.count, self.count + len(indices))
@@ -58,13 +60,13 @@ class SequentialEstimator:
             return np.zeros(
                 (hardware.subcarriers, hardware.antennas, hardware.columns), complex
             ), 0.0
-        if self._rows is not None:
-            channel, nmse = self._rows.estimate(estimator.measurement.drift)
+        if self._rows is not None and not self.power_only:
+            channel, nmse = self._rows.estimate()
             return channel[None], estimator.calibration.nmse_db(nmse)
         sent = self._sent[None, :, :count]
         symbols = None if sent.all() else sent
         so_far = Observation(estimator.patterns, self.values[None], self._indices[:count], symbols)
-        estimate = estimator.mmse(so_far)
+        estimate = estimator.mmse(replace(so_far, power_only=self.power_only))
         return estimate.channels, estimate.nmse_db
 
 
@@ -74,7 +76,7 @@ class _GrowingPosterior:
     def __init__(self, whole: DensePosterior) -> None:
         rows = len(whole.mixing)
         self._whole, self._whole_loadings = whole, whole.loadings.reshape(rows, -1)
-        self._basis, self._mixing, self._whitener = np.zeros((3, rows, rows), complex)
+        self._basis, self._whitener = np.zeros((2, rows, rows), complex)
         self._loadings = np.zeros(whole.loadings.shape, complex)
         self._samples = np.zeros(rows, complex)
         # A row depends only on the order so far, so frames that keep their order reuse it.
@@ -94,23 +96,12 @@ class _GrowingPosterior:
             innovation = self._whitener[row, : row + 1] @ self._samples[: row + 1]
             self._channel = self._channel + innovation * self._loadings[row]
 
-    def estimate(self, drift: Real | None) -> tuple[Complex, float]:
+    def estimate(self) -> tuple[Complex, float]:
         whole, count = self._whole, self._count
         error = whole.error
         if count < len(self._order):
             error = max(whole.prior - float(self._explained[:count].sum()), error)
-        if drift is None:
-            return self._channel, error / whole.prior
-        square = np.s_[:count, :count]
-        model = replace(
-            whole,
-            mixing=self._mixing[square],
-            whitener=self._whitener[square],
-            loadings=self._loadings[:count],
-        )
-        steadied = remove_drift(model, self._samples[None, :count], drift[self._order[:count]])
-        channel = model.channels(model.innovations(steadied.samples))[0]
-        return channel, (error + steadied.added_error) / whole.prior
+        return self._channel, error / whole.prior
 
     def _extend(self, row: int, index: int) -> None:
         fresh, shares = self._whole.mixing[index], np.zeros(row, complex)
@@ -119,7 +110,6 @@ class _GrowingPosterior:
             fresh, shares = fresh - share @ self._basis[:row], shares + share
         length = energy(fresh) ** 0.5
         self._basis[row] = fresh / length
-        self._mixing[row, :row], self._mixing[row, row] = shares, length
         self._whitener[row, :row] = -(shares @ self._whitener[:row, :row]) / length
         self._whitener[row, row] = 1 / length
         loading = self._basis[row].conj() @ self._whole_loadings

@@ -10,6 +10,7 @@ from rispilot.core.learners.base import (
     LinkModel,
 )
 from rispilot.core.learners.batch import learn_batch
+from rispilot.core.learners.choice import blank_learner, suited
 from rispilot.core.learners.packets import PacketLearner
 from rispilot.core.learners.paper import PaperLearner
 from rispilot.core.learners.probes import next_design
@@ -24,6 +25,8 @@ __all__ = [
     "LinkModel",
     "PacketLearner",
     "PaperLearner",
+    "blank_learner",
     "learn_batch",
     "next_design",
+    "suited",
 ]

@@ -34,7 +34,8 @@ from rispilot.core.learners.window import Kept
 
 # An estimate that the link does not learn from may come late, when the forecast no longer holds.
 _LATE_SHARE = 1e-3
-_KEPT_POWER = 0.8
+# So many frames must agree with a forecast, to within this log of their power.
+_AGREEING, _POWER_STRAY = 3, 0.25
 
 
 class AutoLearner(Learner):
@@ -148,14 +149,15 @@ class AutoLearner(Learner):
         return Expected(state.jitter.rms * state.centre * np.dstack([cascaded, direct]), count)
 
     def vouches(self, beam: Beam, time: float | None = None) -> bool:
-        """Beside a direct path, a gain needs a forecast that has kept the channel's power."""
+        """Beside a direct path, a gain needs a forecast at the power of the latest estimates."""
         state, belief = self.state, self._sure
         if not self.model.hardware.direct_path:
             return True
         if not (forecasts := belief.forecasts(time)):
             return False
         kept = power(belief.channels(forecasts)[1]).mean() * abs(state.frames[-1].gain.value) ** 2
-        return bool(kept > _KEPT_POWER * state.powers[-1])
+        ratios = kept / state.powers[-_AGREEING:]
+        return len(ratios) == _AGREEING and bool((np.abs(np.log(ratios)) < _POWER_STRAY).all())
 
     def _problem(self, cascaded: Kernel, calibration: Calibration) -> Problem:
         hardware = self.model.hardware

@@ -2,11 +2,16 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from rispilot.core.designs import Problem
+from rispilot.core.estimators import Calibration
 from rispilot.core.learners.auto import AutoLearner
 from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
+from rispilot.core.learners.packets import PacketLearner
+from rispilot.core.observation import Observation
 
-PARTS, MOST_FRAMES = 10, 256
+PARTS, MOST_FRAMES, PACKET_FRAMES = 10, 256, 4
 # Frames with the same rows share one factorisation, which may then be larger.
 _JOINT_ROWS = 768
 
@@ -18,6 +23,8 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
     each part the components take their share of a fixed number of steps.
     Returns None if the samples hold nothing to learn from.
     """
+    if isinstance(frame, Observation) and model.hardware.unknowable(frame.power_only):
+        return _of_packets(model, frame)
     # Samples in no order have no past to follow.
     tuning = replace(model.tuning, without=frozenset({"still"}), block_frames=1)
     count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.snapshots)
@@ -41,6 +48,20 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
         for _ in range(steps // len(parts) - 1):
             learner = learner.refitted(estimate.channels[:each])
     return learner.statistics if learner.informed else None
+
+
+def _of_packets(model: LinkModel, frames: Observation) -> Problem | None:
+    """A few frames teach it. A kernel that was fitted to them cannot judge its own error."""
+    learner, floor, each = PacketLearner(model), 0.0, model.hardware.subcarriers
+    count = len(frames.snapshots) // each
+    chosen = np.unique(np.linspace(0, count - 1, PACKET_FRAMES).round().astype(int))
+    parts = [chosen] if each == 1 else each * chosen[:, None] + np.arange(each)
+    for snapshots in parts:
+        learner, estimate = learner.learn(frames.select(snapshots))
+        floor = 10 ** (estimate.nmse_db / 10)
+    if not learner.informed:
+        return None
+    return replace(learner.statistics, calibration=Calibration(floor=floor))
 
 
 def _part(frame: Frame, chosen: slice) -> Frame:

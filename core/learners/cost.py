@@ -5,7 +5,8 @@ from rispilot.core.estimators import estimate_cost
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint
 from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
-from rispilot.core.learners.batch import MOST_FRAMES, PARTS
+from rispilot.core.learners.batch import MOST_FRAMES, PACKET_FRAMES, PARTS
+from rispilot.core.learners.packets import packet_frame_cost
 from rispilot.core.learners.tuning import Tuning
 
 _USUAL_NODES = 64
@@ -29,6 +30,8 @@ def frame_cost(model: LinkModel, frame: Frame) -> Cost:
         return window_cost(hardware, 1, hardware.size, samples) + _band_cost(
             hardware, hardware.size
         )
+    if hardware.unknowable(frame.power_only):
+        return packet_frame_cost(hardware, frame, len(frame.snapshots))
     samples, rows = len(frame.snapshots), frame.snapshots[0].size
     estimating = estimate_cost(hardware, learned_footprint(hardware), frame)
     return (
@@ -40,6 +43,9 @@ def batch_cost(hardware: Hardware, frame: Frame) -> Cost:
     """Return the cost of `learn_batch`."""
     if isinstance(frame, ChannelFrame):
         samples, rows = len(frame.channels), hardware.antennas * hardware.elements
+    elif hardware.unknowable(frame.power_only):
+        frames = min(len(frame.snapshots) // hardware.subcarriers, PACKET_FRAMES)
+        return packet_frame_cost(hardware, frame, frames * hardware.subcarriers)
     else:
         samples, rows = len(frame.snapshots), frame.snapshots[0].size
     parts = min(samples, PARTS)

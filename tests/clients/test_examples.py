@@ -70,8 +70,8 @@ def test_the_study_of_four_users(tmp_path):
 
 
 def test_the_testbed(server):
-    *_, reached, best = figures("testbed.py", server)
-    assert best > 1 and reached > 0.97 * best
+    *_, claimed, delivered, best = figures("testbed.py", server)
+    assert best > 3 and delivered > best - 0.5 and claimed == pytest.approx(delivered, abs=1)
 
 
 @pytest.mark.skipif(

@@ -1,5 +1,7 @@
 """A simulated testbed: a one-bit tile at a ray-traced site, and the radios that testbeds have."""
 
+import time
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -92,3 +94,29 @@ def best_gain_db(channel, states):
         shifts = states[(pulls > 0) * 1]
         heard = cascaded @ shifts + direct
     return max(gain_db(channel, each) for each in shifts.T)
+
+
+class Trial(NamedTuple):
+    """For each beam: the dB that it lost to the best, that it claimed too much, and any warning."""
+
+    lost: np.ndarray
+    overclaimed: np.ndarray
+    warned: np.ndarray
+    updates: list
+    seconds: np.ndarray
+
+
+def run_link(link, radio, channels, states, packets, rng):
+    """Send a frame for each of `channels` but the last, and try the link's beam on the next."""
+    design, rows, updates, seconds = link.design(packets, warn=False), [], [], []
+    for channel, following in pairwise(channels):
+        heard = radio.hear(channel, design.phase_shifts, rng)
+        start = time.perf_counter()
+        updates.append(link.update(design, **heard, next_pilots=packets))
+        seconds.append(time.perf_counter() - start)
+        design, beam = updates[-1].next_design, link.beamform()
+        delivered = gain_db(following, beam.phase_shifts)
+        lost = best_gain_db(following, states) - delivered
+        rows.append((lost, beam.gain_db - delivered, bool(beam.warnings)))
+    lost, overclaimed, warned = np.transpose(rows)
+    return Trial(lost, overclaimed, warned > 0, updates, np.array(seconds))

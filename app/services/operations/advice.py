@@ -5,8 +5,8 @@ import numpy as np
 from rispilot.codec import ALL_REAL, all_real
 from rispilot.core.estimators import Estimate, Estimator
 from rispilot.core.estimators.fit import Mistake
-from rispilot.core.hardware import Hardware
-from rispilot.core.learners import Doubt, FrameEstimate, Learner, LinkModel, PaperLearner
+from rispilot.core.hardware import Hardware, Unknowable
+from rispilot.core.learners import Doubt, FrameEstimate, Learner, PaperLearner
 from rispilot.core.observation import Observation
 
 _FAR_NOISE_RATIO = 3.0
@@ -24,8 +24,23 @@ _KERNEL_CAUSES = {
     "link": "a channel that the link has not learned yet",
     "learned": "too few frames to learn a kernel from",
 }
-_NEW_PHASES = "a new phase on each pilot, as when each is a packet of its own"
+_NEW_PHASES = "a new phase on each pilot, which needs packet_offsets"
+_UNEVEN = "a carrier offset that is not steady from pilot to pilot, which needs packet_offsets"
 _TIMING = "a timing offset that is new in this frame"
+_UNKNOWABLE: dict[Unknowable, str] = {
+    "phase": "the channel's common phase",
+    "subcarrier phases": "the phase between subcarriers",
+    "antenna phases": "the phase between antennas, which a combiner needs",
+    "conjugate": "the channel from its conjugate, on a surface with two states",
+}
+_PACKET_CAUSES = (
+    "a sudden change of the channel; a change of the receiver's gain, which belongs in "
+    "pilot_symbols; or patterns other than those that were applied"
+)
+UNSURE_BEAM = (
+    "The link cannot yet vouch for gain_db, which may be off by more than 1 dB. It has seen too "
+    "few frames, or its latest ones were not as it expected. Send more, with its own patterns."
+)
 _DOUBTS: dict[Doubt, str] = {
     "zeros": (
         "received holds exact zeros, which were taken for dropped packets and left out. Mark them "
@@ -54,22 +69,33 @@ _DOUBTS: dict[Doubt, str] = {
 }
 
 
-def about_frame(estimate: FrameEstimate, model: LinkModel) -> list[str]:
+def about_frame(estimate: FrameEstimate, learner: Learner) -> list[str]:
     """Say what a link doubts about a frame."""
+    model = learner.model
+    opening = f"fit is {estimate.fit:.3g}, so this frame is not as the link expected, and"
+    if learner.unknowable:
+        own: dict[Doubt, str] = {
+            "changed": f"{opening} it has begun afresh. Likely causes: {_PACKET_CAUSES}.",
+            "misfit": f"{opening} its estimate may be poor. Likely causes: {_PACKET_CAUSES}.",
+        }
+        return [(_DOUBTS | own)[doubt] for doubt in estimate.doubts]
     noise = (
         "a rise in the noise"
         if model.noise_variance is None
         else "a noise variance that is too low"
     )
-    causes = ["a sudden change of the channel", _NEW_PHASES, noise]
+    causes = [
+        "a sudden change of the channel",
+        _UNEVEN if model.hardware.phase_drift else _NEW_PHASES,
+        noise,
+    ]
     if not model.hardware.direct_path:
         causes.append("a direct path, which needs direct_path")
     if model.hardware.frequencies is not None:
         causes.insert(0, _TIMING)
     causes += ["a transposed frame", "patterns other than those that were applied"]
     misfit = (
-        f"fit is {estimate.fit:.3g}, so this frame is not as the link expected, and its estimate "
-        f"may be worse than predicted. Likely causes: {'; '.join(causes)}."
+        f"{opening} its estimate may be worse than predicted. Likely causes: {'; '.join(causes)}."
     )
     return [_DOUBTS.get(doubt, misfit) for doubt in estimate.doubts]
 
@@ -81,9 +107,15 @@ def about_unobserved(estimate: Estimate, estimator: Estimator) -> list[str]:
     return [_DOUBTS["unobserved"]] if floor > 2 * modelled else []
 
 
-def about_received(values: np.ndarray) -> list[str]:
-    """Warn of pilots that have no phase."""
-    return [ALL_REAL] if all_real(values) else []
+def about_samples(values: np.ndarray, power_only: bool, unknowable: list[Unknowable]) -> list[str]:
+    """Warn of pilots that have no phase: what is lost with it, or that it was not meant to be."""
+    if not power_only:
+        return [ALL_REAL] if all_real(values) else []
+    lost = [_UNKNOWABLE[name] for name in unknowable]
+    return [
+        f"Power alone cannot tell {'; nor '.join(lost)}. predicted_nmse_db leaves those aside. "
+        "They do not change the surface's best configuration, so judge this estimate by its beam."
+    ]
 
 
 def about_fit(
@@ -106,6 +138,8 @@ def about_fit(
         causes.append(f"a noise variance that is too {'low' if high else 'high'}")
     if high and not hardware.direct_path:
         causes.append("a direct path, which needs direct_path")
+    if high and not hardware.unknowable(received.power_only):
+        causes.append(_UNEVEN if hardware.phase_drift else _NEW_PHASES)
     if high and estimator.joint:
         causes += [_TIMING, "frequencies that are out of order, or not in hertz"]
     causes.append("patterns other than those that were applied")

@@ -1,6 +1,7 @@
 """Find a beam."""
 
 from rispilot.app.schemas.replies import BeamReply
+from rispilot.app.services.operations import advice
 from rispilot.app.services.reading.beamform import BeamJob
 from rispilot.app.services.stored.catalogue import Catalogue
 from rispilot.core import designs
@@ -16,4 +17,5 @@ def beamform(job: BeamJob, _: Catalogue) -> BeamReply:
         state_indices=job.hardware.state_indices(beam.phase_shifts),
         gain_db=beam.gain_db,
         direct_gain_db=beam.direct_gain_db,
+        warnings=[] if job.vouched(beam) else [advice.UNSURE_BEAM],
     )

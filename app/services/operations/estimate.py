@@ -16,21 +16,23 @@ def estimate(job: EstimateJob, _: Catalogue) -> EstimateReply:
     warnings = [] if source.learner is None else advice.about_learner(source.learner)
     if source.usual_noise is not None:
         warnings += advice.about_noise(estimator.noise_variance, source.usual_noise)
-    warnings += (without_phase := advice.about_received(received.values))
+    unknowable = estimator.hardware.unknowable(received.power_only)
+    warnings += (about := advice.about_samples(received.values, received.power_only, unknowable))
     if name != "mmse":
-        channels = estimator.classical(received, name)
-        return EstimateReply(channel=as_sent(channels, estimator.hardware), warnings=warnings)
+        channels = as_sent(estimator.classical(received, name), estimator.hardware)
+        return EstimateReply(channel=channels, known_up_to=unknowable or None, warnings=warnings)
     if source.origin == "learned" and frames < _FEW_FRAMES:
         warnings.append(advice.LEARNED_FROM_FEW)
     result = estimator.mmse(received)
-    if source.origin == "learned":
+    if source.origin == "learned" and not unknowable:
         warnings += advice.about_unobserved(result, estimator)
-    if not without_phase:
+    if received.power_only or not about:
         warnings += advice.about_fit(estimator, received, result, source.origin, source.noise_given)
     return EstimateReply(
         channel=as_sent(result.channels, estimator.hardware),
         predicted_nmse_db=result.nmse_db,
         fit=result.fit,
         noise_variance=estimator.noise_variance,
+        known_up_to=unknowable or None,
         warnings=warnings,
     )

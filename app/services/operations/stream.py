@@ -16,6 +16,8 @@ from rispilot.core.estimators import Estimator, SequentialEstimator, estimate_co
 from rispilot.core.observation import Observation
 
 WIRE = np.dtype("<c8")
+# About how many plain estimates a search for offsets costs.
+_OFFSET_PRODUCTS = 10**4
 
 
 class Stream:
@@ -28,6 +30,7 @@ class Stream:
         # The pilots of this frame that have come, or were marked as not sent.
         self._passed = np.zeros(self.pilots, bool)
         turns = (20 if hardware.phase_drift else 1) * hardware.subcarriers
+        turns *= _OFFSET_PRODUCTS if hardware.packet_offsets else 1
         turns *= max(estimator.kernel().footprint.taps, 1)
         self.products_per_frame = self.pilots * self.chains * hardware.size * turns
         self._gain = estimator.plain_gain(WIRE)
@@ -45,7 +48,8 @@ class Stream:
             self._passed[pilots.indices] = True
         channels, nmse_db = frame.estimate()
         count, complete = frame.count, message.end_frame or bool(self._passed.all())
-        warnings = advice.about_received(frame.values) if complete else []
+        unknowable = hardware.unknowable(frame.power_only)
+        warnings = advice.about_samples(frame.values, frame.power_only, unknowable) * complete
         if complete:
             frame.restart()
             self._passed[:] = False
@@ -54,6 +58,7 @@ class Stream:
             predicted_nmse_db=nmse_db,
             pilots_received=count,
             frame_complete=complete,
+            known_up_to=unknowable or None,
             warnings=warnings,
         )
 

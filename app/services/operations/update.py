@@ -16,7 +16,7 @@ from rispilot.app.services.stored.forms import frame_tree
 from rispilot.app.services.stored.links import Link, checkpoint_record, no_link
 from rispilot.app.store import Store, records
 from rispilot.app.store.base import Commit, Head
-from rispilot.core.learners import FrameEstimate, next_design
+from rispilot.core.learners import FrameEstimate, next_design, suited
 from rispilot.core.observation import Observation
 
 _PATIENCE_SECONDS = 60.0
@@ -81,7 +81,7 @@ def _attempt(job: UpdateJob, link: Link, token: str, stored: Catalogue) -> Updat
             "out for frames that are evenly spaced.",
             "time",
         )
-    learner, estimate = link.learner.learn(job.frame)
+    learner, estimate = suited(link.learner, job.frame).learn(job.frame)
     after = link.after(job.frame, learner)
     reply, design = _reply(job, after, estimate, duplicate=False)
     commit = Commit(
@@ -120,9 +120,11 @@ def _reply(
         made = next_design([link.learner], job.next_pilots, problems=[unknown])
         entry = link.design_entry(made.patterns)
         following = design_reply([entry[0]], "armo-joint", made, warnings)
-    if isinstance(job.frame, Observation):
-        warnings = warnings + advice.about_received(job.frame.values)
-    warnings = warnings + advice.about_frame(estimate, link.model)
+    frame, unknowable = job.frame, link.learner.unknowable
+    # What power cannot tell is no news after the first frame, and `known_up_to` repeats it.
+    if isinstance(frame, Observation) and not (frame.power_only and link.head.frames > 1):
+        warnings = warnings + advice.about_samples(frame.values, frame.power_only, unknowable)
+    warnings = warnings + advice.about_frame(estimate, link.learner)
     reply = UpdateReply(
         channel=as_sent(estimate.channels, link.model.hardware),
         frames=link.head.frames,
@@ -131,6 +133,7 @@ def _reply(
         predicted_nmse_db=estimate.nmse_db,
         fit=estimate.fit,
         duplicate=duplicate,
+        known_up_to=unknowable or None,
         next_design=following,
         warnings=warnings,
     )

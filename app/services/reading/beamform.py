@@ -1,5 +1,7 @@
 """Read a request for a beam."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 from rispilot.app.errors import InputError
@@ -11,16 +13,20 @@ from rispilot.app.services.reading.links import require_clock
 from rispilot.app.services.reading.pilots import read_channels
 from rispilot.app.services.stored.catalogue import Catalogue
 from rispilot.core.arrays import Complex
-from rispilot.core.designs import beam_cost
+from rispilot.core.designs import Beam, beam_cost
 from rispilot.core.hardware import Hardware
 
 
 class BeamJob(NamedTuple):
-    """Channels, (S, M, columns), that share a beam, and how many of them are subcarriers."""
+    """Channels, (S, M, columns), that share a beam, and how many of them are subcarriers.
+
+    `vouched` says whether a beam's gain can be relied on, as it can on channels that were given.
+    """
 
     channels: Complex
     hardware: Hardware
     subcarriers: int
+    vouched: Callable[[Beam], bool] = lambda _: True
 
 
 def read_beam(request: BeamRequest, stored: Catalogue) -> BeamJob:
@@ -56,4 +62,6 @@ def _expected(request: BeamRequest, stored: Catalogue) -> BeamJob:
     channels, subcarriers = link.learner.expected_channels(request.time)
     hardware = link.model.hardware
     stored.limits.afford(beam_cost(hardware, len(channels)), "link")
-    return BeamJob(channels, hardware, subcarriers)
+    return BeamJob(
+        channels, hardware, subcarriers, partial(link.learner.vouches, time=request.time)
+    )

@@ -75,7 +75,8 @@ def read_estimate(request: EstimateRequest, stored: Catalogue) -> EstimateJob:
     kernel = Footprint() if source.origin == "learned" else source.estimator.kernel().footprint
     sending = limits.reply_cost(len(received.snapshots) * hardware.size, request.encoding)
     limits.afford(
-        estimate_cost(hardware, kernel, received, request.estimator) + sending, "received"
+        estimate_cost(hardware, kernel, received, request.estimator) + sending,
+        request.samples_field,
     )
     return EstimateJob(source, received, request.estimator)
 
@@ -115,7 +116,8 @@ def _self_contained(request: EstimateRequest, limits: Limits) -> tuple[Source, O
     patterns = read_patterns(request, hardware, limits)
     received = read_received(request, patterns, hardware, limits)
     unstated = request.noise_variance is None and request.snr_db is None
-    noiseless = unstated and request.estimator == "ls" and not hardware.phase_drift
+    offsets = hardware.phase_drift or hardware.unknowable(received.power_only)
+    noiseless = unstated and request.estimator == "ls" and not offsets
     if (prior := read_kernel(request, hardware, limits)) is not None:
         noise = _UNUSED_NOISE if noiseless else read_noise(request, prior.kernel, hardware)
         estimator = Problem(prior.kernel, hardware, noise).estimator(patterns)

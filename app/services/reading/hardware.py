@@ -37,6 +37,9 @@ def read_hardware(request: HardwareSpec, limits: Limits) -> tuple[Hardware, Tree
     tree["direct_path"] = bool(request.direct_path)
     if request.phase_drift is None:
         tree["phase_drift"] = tree["direct_path"]
+    # Offsets take in any drift. Without them the hardware is stored as it always was.
+    tree["packet_offsets"] = request.packet_offsets or None
+    tree["phase_drift"] &= not request.packet_offsets
     return stored_hardware(tree), tree
 
 

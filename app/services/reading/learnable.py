@@ -4,11 +4,13 @@ import numpy as np
 
 from rispilot.app.errors import InputError
 from rispilot.app.settings import Limits
+from rispilot.core.arrays import power
 from rispilot.core.designs import Problem
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners import AutoLearner, ChannelFrame, Frame, Learner, LinkModel, learn_batch
 from rispilot.core.learners.cost import batch_cost
 from rispilot.core.learners.evidence import evidence
+from rispilot.core.observation import Observation
 
 POWER_RANGE = 1e-60, 1e60
 _CHANGE_RANGE_DB = 250
@@ -32,7 +34,11 @@ def require_learnable_scale(frame: Frame, learner: Learner, field: str) -> None:
     """Refuse a frame whose channel power double precision cannot hold beside what is known."""
     hardware = learner.model.hardware
     values = frame.channels if isinstance(frame, ChannelFrame) else frame.values
-    level = evidence(frame, hardware).white_level
+    if isinstance(frame, Observation) and (frame.power_only or hardware.packet_offsets):
+        # Without phases a direct path cannot be taken out first.
+        level = float(power(frame.demodulated()).mean()) / hardware.elements
+    else:
+        level = evidence(frame, hardware).white_level
     if level == 0 and not 0 < np.abs(values).max() < POWER_RANGE[0]:
         return  # There is no path, which is no fault.
     if not POWER_RANGE[0] <= level <= POWER_RANGE[1]:

@@ -28,7 +28,7 @@ from rispilot.app.store import records
 from rispilot.app.store.records import Tree
 from rispilot.core.designs import Problem, design_cost
 from rispilot.core.kernels.wide import MOST_TAPS
-from rispilot.core.learners import ChannelFrame, Frame
+from rispilot.core.learners import ChannelFrame, Frame, PaperLearner
 from rispilot.core.learners.cost import frame_cost, learned_footprint, window_cost
 
 
@@ -54,6 +54,8 @@ def read_settings(request: PutLinkRequest, stored: Catalogue) -> LinkSettings:
     limits = stored.limits
     hardware, described = read_hardware(request, limits)
     require_learnable(hardware, limits, "elements")
+    if hardware.packet_offsets and request.learner == "paper":
+        raise InputError("The paper learner knows no packet_offsets. Use auto.", "learner")
     limits.require("window", request.window, "frames in a window", "window")
     limits.afford(window_cost(hardware, request.window), "window")
     tree: Tree = {
@@ -82,12 +84,13 @@ def read_update(request: UpdateRequest, stored: Catalogue) -> UpdateJob:
         refuse_beside(request, pilot_fields, "a frame is a channel or received pilots, not both")
         frame = ChannelFrame(read_channels(request.channel, "channel", hardware, limits))
         field, rows = "channel", len(frame.channels)
-    elif request.received is None:
-        raise InputError("The frame is missing: give received pilots, or a channel.", "received")
+    elif request.samples is None:
+        raise InputError("The frame is missing: give received, power_db or channel.", "received")
     else:
         patterns = read_link_patterns(request, link, stored)
         frame = read_received(request, patterns, hardware, limits).as_one_frame()
-        field, rows = "received", len(frame.snapshots)
+        field, rows = request.samples_field, len(frame.snapshots)
+    _require_kind(link, field)
     if hardware.frequencies is not None and rows != hardware.subcarriers:
         frames = rows // hardware.subcarriers
         raise InputError(f"{field} holds {frames} frames. Send each as its own update.", field)
@@ -108,6 +111,22 @@ def read_update(request: UpdateRequest, stored: Catalogue) -> UpdateJob:
         raise InputError("next_time needs this frame's time, and must come after it.", "next_time")
     frame_id = None if request.frame is None else str(request.frame)
     return UpdateJob(link, frame, frame_id, pilots, request.next_time)
+
+
+def _require_kind(link: Link, field: str) -> None:
+    """Refuse a frame that the link could take only by giving up what it has learned."""
+    learner = link.learner
+    if field == "channel" and learner.unknowable:
+        raise InputError(
+            f"Link {link.id} learns from packets, so send it received or power_db.", field
+        )
+    coherent = not learner.unknowable and (link.head.frames or isinstance(learner, PaperLearner))
+    if field == "power_db" and coherent:
+        raise InputError(
+            f"Link {link.id} learns from samples that keep their phase. Send power_db to a new "
+            "link with the auto learner.",
+            field,
+        )
 
 
 def require_clock(link: Link, time: float | None, field: str) -> None:

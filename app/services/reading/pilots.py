@@ -1,10 +1,12 @@
 """Patterns, received pilots and channels from a request."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rispilot.app.errors import InputError
 from rispilot.app.schemas.requests import EstimateRequest, PatternSpec, ReceivedSpec, UpdateRequest
-from rispilot.app.schemas.shapes import integers, refuse_beside, shaped
+from rispilot.app.schemas.shapes import integers, real, refuse_beside, shaped
 from rispilot.app.services.reading.coefficients import in_range, refuse_angles, require_near
 from rispilot.app.services.stored.catalogue import Catalogue
 from rispilot.app.services.stored.links import Link
@@ -15,6 +17,7 @@ from rispilot.core.observation import Observation
 from rispilot.core.patterns import Patterns
 
 PATTERN_FIELDS = tuple(PatternSpec.model_fields)
+_POWER_RANGE_DB = 250
 
 
 def chain_axis(chains: int) -> dict[str, int]:
@@ -130,29 +133,44 @@ def read_received(
     request: ReceivedSpec, patterns: Patterns, hardware: Hardware, limits: Limits
 ) -> Observation:
     """Return the received pilots. Without frequencies, each row is a frame."""
-    if request.received is None:
-        raise InputError("received is required.", "received")
+    given, field = read_samples(request), request.samples_field
+    if given is None:
+        raise InputError("received is required, or power_db.", "received")
     pilots, band = len(patterns), band_axis(hardware)
     indices = read_indices(request, pilots)
     count = pilots if indices is None else len(indices)
     try:
-        values = shaped(
-            request.received, "received", F=None, **band, Q=count, **chain_axis(patterns.chains)
-        )
+        values = shaped(given, field, F=None, **band, Q=count, **chain_axis(patterns.chains))
     except InputError as error:
         hint = " If pilots are missing, say which it holds in pilot_indices." * (indices is None)
-        if band and band["S"] not in request.received.shape:
+        if band and band["S"] not in given.shape:
             hint = " It needs a row for each of frequencies, and no others."
-        if not band and request.received.squeeze().ndim == 3 + (patterns.chains > 1):
+        if not band and given.squeeze().ndim == 3 + (patterns.chains > 1):
             hint = " An axis over subcarriers needs frequencies."
-        raise InputError(f"{error}{hint * ('transposed' not in str(error))}", "received") from None
-    limits.require("frames", len(values), "frames", "received")
+        raise InputError(f"{error}{hint * ('transposed' not in str(error))}", field) from None
+    limits.require("frames", len(values), "frames", field)
     symbols, shape = request.pilot_symbols, (len(values), hardware.subcarriers, count)
     if symbols is not None:
         symbols = _symbols(symbols, {"F": len(values), **band, "Q": count}, pilots, indices)
     symbols = without_missing(request, symbols, shape[0] * shape[1], count)
     values = values.reshape(-1, count, patterns.chains).astype(complex, copy=False)
-    return Observation.of_frames(patterns, values, indices, symbols, hardware.subcarriers)
+    observed = Observation.of_frames(patterns, values, indices, symbols, hardware.subcarriers)
+    return replace(observed, power_only=True) if request.power_db is not None else observed
+
+
+def read_samples(request: ReceivedSpec) -> np.ndarray | None:
+    """Return `received`, or the moduli that `power_db` stands for."""
+    if request.power_db is None:
+        return request.received
+    refuse_beside(request, ["received"], "power_db stands in its place")
+    levels = real(request.power_db, "power_db")
+    if np.abs(levels).max() > _POWER_RANGE_DB:
+        raise InputError(
+            f"power_db reaches {levels.flat[np.abs(levels).argmax()]:.4g}, beyond "
+            f"+-{_POWER_RANGE_DB} dB. Send decibels, and mark lost packets in missing.",
+            "power_db",
+        )
+    return np.asarray(10 ** (levels / 20))
 
 
 def _symbols(
@@ -190,10 +208,10 @@ def without_missing(
     request: ReceivedSpec, symbols: np.ndarray | None, frames: int, pilots: int
 ) -> np.ndarray | None:
     """Return `symbols`, (F or 1, q), with zero for each pilot that has lost any of its samples."""
-    if request.missing is None or request.received is None:
+    if request.missing is None or request.samples is None:
         return symbols
-    if request.missing.squeeze().shape != request.received.squeeze().shape:
-        raise InputError("missing must be shaped as received.", "missing")
+    if request.missing.squeeze().shape != request.samples.squeeze().shape:
+        raise InputError(f"missing must be shaped as {request.samples_field}.", "missing")
     lost = lost_pilots(request.missing.reshape(frames, pilots, -1) != 0)
     return np.where(lost, 0j, 1 if symbols is None else symbols)
 

@@ -1,5 +1,7 @@
 """Read a stream's messages."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rispilot.app.errors import InputError
@@ -10,6 +12,7 @@ from rispilot.app.services.reading.pilots import (
     chain_axis,
     lost_pilots,
     read_indices,
+    read_samples,
     without_missing,
 )
 from rispilot.codec import CodecError, checked
@@ -22,14 +25,14 @@ def read_next_pilots(
     message: StreamMessage, patterns: Patterns, hardware: Hardware, passed: np.ndarray
 ) -> Observation | None:
     """Return a message's pilots, if it has any, for a frame that has `passed` some, (Q,)."""
-    if message.received is None:
+    if (given := read_samples(message)) is None:
         if not message.end_frame:
             raise InputError("A message needs received, or end_frame.", "received")
         refuse_beside(message, ("pilot_indices", "pilot_symbols", "missing"), "it needs received")
         return None
     indices = read_indices(message, len(passed))
     band, count = band_axis(hardware), None if indices is None else len(indices)
-    values = shaped(message.received, "received", **band, Q=count, **chain_axis(patterns.chains))
+    values = shaped(given, message.samples_field, **band, Q=count, **chain_axis(patterns.chains))
     values = values.reshape(hardware.subcarriers, -1, patterns.chains)
     count = values.shape[1]
     if indices is None:
@@ -55,7 +58,8 @@ def read_next_pilots(
                 "pilot_symbols",
             )
     symbols = without_missing(message, symbols, len(values), count)
-    return Observation.of_frames(patterns, values, indices, symbols, len(values))
+    pilots = Observation.of_frames(patterns, values, indices, symbols, len(values))
+    return replace(pilots, power_only=message.power_db is not None)
 
 
 def read_whole_frames(frames: np.ndarray, patterns: Patterns, subcarriers: int) -> Observation:

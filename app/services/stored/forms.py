@@ -73,12 +73,16 @@ def frame_tree(frame: Frame) -> Tree:
     """Return the stored form of `frame`, which needs no design to be read."""
     if isinstance(frame, ChannelFrame):
         return {"channel": frame.channels, "time": frame.time}
-    return patterns_tree(frame.patterns) | {
-        "received": frame.snapshots.reshape(len(frame.snapshots), -1),
-        "pilot_indices": frame.indices,
-        "pilot_symbols": None if frame.symbols is None else frame.snapshot_symbols,
-        "time": frame.time,
-    }
+    return (
+        patterns_tree(frame.patterns)
+        | {
+            "received": frame.snapshots.reshape(len(frame.snapshots), -1),
+            "pilot_indices": frame.indices,
+            "pilot_symbols": None if frame.symbols is None else frame.snapshot_symbols,
+            "time": frame.time,
+        }
+        | ({"power_only": True} if frame.power_only else {})
+    )
 
 
 def stored_frame(tree: Tree) -> Frame:
@@ -87,4 +91,4 @@ def stored_frame(tree: Tree) -> Frame:
         return ChannelFrame(tree["channel"], tree.get("time"))
     indices, symbols = tree.get("pilot_indices"), tree.get("pilot_symbols")
     frames = Observation.of_frames(stored_patterns(tree), tree["received"], indices, symbols)
-    return replace(frames.as_one_frame(), time=tree.get("time"))
+    return replace(frames.as_one_frame(), time=tree.get("time"), power_only="power_only" in tree)

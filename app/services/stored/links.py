@@ -22,18 +22,10 @@ from rispilot.app.settings import MIB, Limits
 from rispilot.app.store import Store, records
 from rispilot.app.store.base import Head, Snapshot
 from rispilot.app.store.records import NewerFormatError, Tree
-from rispilot.core.learners import (
-    AutoLearner,
-    ChannelFrame,
-    Frame,
-    Learner,
-    LinkModel,
-    PaperLearner,
-)
+from rispilot.core.learners import ChannelFrame, Frame, Learner, LinkModel, blank_learner, suited
+from rispilot.core.learners.choice import BY_TAG
 from rispilot.core.learners.cost import frame_cost
 from rispilot.core.patterns import Patterns
-
-_LEARNERS: dict[str, type[Learner]] = {"auto": AutoLearner, "paper": PaperLearner}
 
 
 def no_link(link: str) -> NotFoundError:
@@ -149,7 +141,7 @@ def open_link(
         raise RecordError(
             f"The stored window of {what} is damaged: frames are missing. Restore the link."
         )
-    return _LEARNERS[settings["learner"]](model), window
+    return blank_learner(model, settings["learner"]), window
 
 
 def _resumed(
@@ -160,7 +152,7 @@ def _resumed(
         return blank
     try:
         checkpoint = records.load(snapshot.checkpoint, f"link {link}")
-        return blank.resume(checkpoint["state"], window) if checkpoint["tag"] == blank.TAG else None
+        return BY_TAG[checkpoint["tag"]](blank.model).resume(checkpoint["state"], window)
     except NewerFormatError:
         raise
     except (RecordError, KeyError):
@@ -171,7 +163,7 @@ def _rebuilt(learner: Learner, window: Sequence[Frame], limits: Limits) -> Learn
     """Learn from the window again, or from as much of its end as half the time limit allows."""
     seconds = np.cumsum([frame_cost(learner.model, frame).seconds for frame in reversed(window)])
     for frame in window[-max(int((seconds <= limits.seconds / 2).sum()), 1) :]:
-        learner = learner.learn(frame)[0]
+        learner = suited(learner, frame).learn(frame)[0]
     return learner
 
 

@@ -69,6 +69,7 @@ classdef Client
 
     function estimate = estimate(self, design, received, varargin)
       %ESTIMATE  The channel. With design = [], give the patterns, geometry and kernel as pairs.
+      %   For power alone: estimate(design, [], 'power_db', rssi), and update likewise.
       fields = rispilot.internal.pairs(varargin);
       fields.received = received;
       [fields, geometry] = rispilot.internal.refer(fields, design);

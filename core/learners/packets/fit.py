@@ -60,7 +60,7 @@ class _Halves(NamedTuple):
     expected: Complex
 
     def along(self, gram: Complex) -> tuple[float, float]:
-        return np.vdot(gram, self.seen).real, np.vdot(gram, self.expected).real
+        return float(np.vdot(gram, self.seen).real), float(np.vdot(gram, self.expected).real)
 
 
 class Fit:
@@ -172,7 +172,8 @@ class Fit:
 
     def _weighed(self, weights: Real) -> _Halves:
         pairs = list(zip(weights, self._halves, strict=False))
-        return _Halves(*(sum(weight * each[half] for weight, each in pairs) for half in (0, 1)))
+        sums = (sum(weight * each[half] for weight, each in pairs) for half in (0, 1))
+        return _Halves(*map(np.asarray, sums))
 
     def _powers(self, powers: Real, gram: Complex) -> Real:
         moved = [

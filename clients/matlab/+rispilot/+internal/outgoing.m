@@ -57,7 +57,7 @@ function value = converted(name, value, layout)
       if isvector(value)
         value = value(layout.columns(numel(value)));
       end
-    case {'received', 'missing'}
+    case {'received', 'power_db', 'missing'}
       value = frames_first(value, 1 + (layout.rf_chains > 1), layout);
     case 'pilot_symbols'
       value = frames_first(value, 1, layout);
@@ -69,7 +69,7 @@ function value = converted(name, value, layout)
         error('rispilot:input', 'pilot_indices counts from 1 here.');
       end
       value = double(value) - 1;
-    case {'direct_path', 'phase_drift'}
+    case {'direct_path', 'phase_drift', 'packet_offsets'}
       value = logical(value);
       return
     case {'combiners', 'ris_states', 'direct_kernel', 'bs', 'frequencies'}
