@@ -17,6 +17,8 @@ MIB = 2**20
 _UNLIMITED = 10**15
 # A reply's array exists as numbers, as text, and as that text on its way out.
 _REPLY_BYTES = {"base64": 100, "lists": 170}
+# The fields whose frames can be spread over several requests.
+_DIVISIBLE = "received", "power_db", "channel"
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Limits:
         if amount > limit:
             raise TooLargeError(
                 f"Over the limit on {what}: {amount:,.0f}, where at most {limit:,} is allowed. "
-                f"Send less, or raise RISPILOT_MAX_{name.upper()}.",
+                f"{_remedy(name, field)} RISPILOT_MAX_{name.upper()}.",
                 field,
             )
 
@@ -114,6 +116,19 @@ class Settings:
             pool_size=_positive("RISPILOT_POOL_SIZE", default_pool_size(1)),
             limits=Limits().with_environment(),
         )
+
+
+def _remedy(limit: str, field: str) -> str:
+    """Return the start of a sentence that says what would help."""
+    if limit == "links":
+        return "Delete some, or raise"
+    if limit in ("body_bytes", "json_values") or (limit == "frames" and field in _DIVISIBLE):
+        return "Send less at a time, or raise"
+    if limit not in ("seconds", "memory_bytes") or not field:
+        return "To allow more, raise"
+    if field in _DIVISIBLE:
+        return f"The cost comes from {field}. Send less at a time, or raise"
+    return f"The cost comes from {field}. Make that smaller, or raise"
 
 
 def cores() -> int:

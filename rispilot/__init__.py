@@ -17,6 +17,7 @@ from rispilot._errors import (
     RispilotWarning,
     ServiceError,
     StorageFullError,
+    TimedOutError,
     UnreachableError,
 )
 
@@ -60,6 +61,7 @@ __all__ = [
     "StorageFullError",
     "Stream",
     "StreamEstimate",
+    "TimedOutError",
     "UnreachableError",
     "Update",
 ]

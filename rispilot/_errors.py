@@ -2,6 +2,7 @@
 
 RispilotError
     UnreachableError        no answer
+        TimedOutError       none in time; the request was not sent again
     ServiceError            the service refused; has `status`, `detail` and `field`
         InputError          422
         AuthenticationError 401, 403
@@ -23,6 +24,10 @@ class RispilotError(Exception):
 
 class UnreachableError(RispilotError):
     """The service gave no answer."""
+
+
+class TimedOutError(UnreachableError, TimeoutError):
+    """The service took the request, and gave no answer in time."""
 
 
 class ServiceError(RispilotError):

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from websockets.exceptions import InvalidStatus, WebSocketException
 from websockets.sync.client import connect
 
-from rispilot._errors import InputError, ServiceError, UnreachableError, refusal
+from rispilot._errors import InputError, ServiceError, TimedOutError, UnreachableError, refusal
 from rispilot._proxies import is_this_machine
 from rispilot._transport import Connection, Fields, Transport
 from rispilot.codec import dumps, encode_array, unpack_array
 
-_PASSING = (502, 503, 504)
+_PASSING = (502, 503)
 _PIECE = 2**21
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
 # Far below the service's limit on a message, and small enough to stay in the cache.
@@ -67,6 +67,13 @@ class HttpTransport(Transport):
             pause = _FIRST_PAUSE * 2**attempt
             try:
                 response = self._http.request(method, self._base + path, **upload(content))
+            except httpx.ReadTimeout as error:
+                # The same work would only take as long again.
+                raise TimedOutError(
+                    f"The request timed out after {self._http.timeout.read:g} s, and the service "
+                    "drops it. Give Client a longer timeout. An update may have been counted; "
+                    "with a frame id of your own it is safe to send again."
+                ) from error
             except httpx.TransportError as error:
                 if attempt == self._retries or isinstance(error, httpx.UnsupportedProtocol):
                     address = self._http.base_url.copy_with(username=None, password=None)
@@ -127,6 +134,8 @@ class _Socket(Connection):
             answer = self._socket.recv(self._timeout)
         except (OSError, WebSocketException) as error:
             self._socket.close()  # A late answer would be taken for the next message's.
+            if isinstance(error, TimeoutError):
+                raise TimedOutError("The stream timed out, and is closed. Open another.") from error
             raise UnreachableError(f"The stream has ended ({error}). Open another.") from error
         if isinstance(answer, bytes):
             return answer

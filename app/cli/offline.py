@@ -10,13 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from rispilot import Design, RispilotWarning
 from rispilot._local import Local
 from rispilot._results import kernel_of
 from rispilot.app.cli.inputs import Fields, Inputs
 from rispilot.app.cli.pilots import as_sent, geometry_of, read_log, read_patterns, read_received
+from rispilot.app.cli.progress import progress
 from rispilot.app.cli.saved_kernels import restored_kernel, saved_kernel
 from rispilot.app.errors import InputError
 from rispilot.app.files import (
@@ -90,7 +90,8 @@ def design(options: Namespace) -> None:
         if not fields.keys() & {"kernel", "kernels"}:
             made = _first_patterns(local, inputs, fields)
         else:
-            made, out = local.design(**fields), options.out
+            with progress("designing"):
+                made, out = local.design(**fields), options.out
             given = fields.get("kernels") or [fields["kernel"]]
             _write_design(
                 out, made, inputs, None if made.users else local.kernel_of(made, given[0])
@@ -113,7 +114,8 @@ def _first_patterns(local: _Local, inputs: Inputs, fields: Fields) -> Design:
     white = {"bs": np.eye(hardware.antennas), "ris": np.eye(hardware.elements)}
     coherent: Fields = {"frequencies": None, "packet_offsets": None, "phase_drift": False}
     direct: Fields = {"direct_kernel": ASSUMED_DIRECT_GAIN if hardware.direct_path else None}
-    made = local.design({"kronecker": white}, snr_db=10, **fields | coherent | direct)
+    with progress("designing"):
+        made = local.design({"kronecker": white}, snr_db=10, **fields | coherent | direct)
     _write_patterns(inputs.options.out, made, inputs, {})
     print(f"{inputs.options.out}: {made.pilots} pilots for a channel of which nothing is known")
     return made
@@ -175,7 +177,8 @@ def estimate(options: Namespace) -> None:
         received = read_received(inputs, heard, pilots, band_axis(inputs.hardware))
         fields: Fields = prior | patterns | as_sent(received, inputs, heard)
         inputs.report()
-        found = local.estimate(**fields, **inputs.hardware_fields, estimator=options.estimator)
+        with progress("estimating"):
+            found = local.estimate(**fields, **inputs.hardware_fields, estimator=options.estimator)
         channel = inputs.numbering.outward(
             found.channel[0] if len(found.channel) == 1 else found.channel
         )
@@ -210,8 +213,10 @@ def learn(options: Namespace) -> None:
         if not any(frame["received"].any() for frame in frames):
             raise InputError(f"received in {log.path} is all zero, so there is nothing to learn.")
         link = local.create_link("log", window=options.window, **settings)
-        for frame in tqdm(frames, unit="frame", disable=None):
-            latest = link.update(**as_sent(frame, inputs, log))
+        with progress("learning", len(frames), "frame") as bar:
+            for frame in frames:
+                latest = link.update(**as_sent(frame, inputs, log))
+                bar.update()
         noise, channel = latest.noise_variance, inputs.numbering.outward(latest.channel)
         extra = inputs.saved_hardware() | {"noise_variance": np.asarray(noise), "channel": channel}
         arrays = saved_kernel(local.learned_by(link.id), inputs.numbering)
@@ -231,7 +236,8 @@ def beamform(options: Namespace) -> None:
         _require_exportable(options, inputs.hardware)
         channels = inputs.channels(given, "channel", inputs.hardware.columns)
         inputs.report()
-        beam = local.beamform(channels, **inputs.hardware_fields)
+        with progress("searching"):
+            beam = local.beamform(channels, **inputs.hardware_fields)
     if options.out is not None:
         surface = {"phase_shifts": beam.phase_shifts, "state_indices": beam.state_indices}
         arrays = {

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure, FigureBase
 
 from rispilot.app.cli.inputs import Inputs
 from rispilot.app.cli.pilots import geometry_of, read_patterns
+from rispilot.app.cli.progress import progress
 from rispilot.app.cli.saved_kernels import restored_kernel
 from rispilot.app.errors import InputError
 from rispilot.app.files import ArrayFile, Files, require_writable
@@ -36,14 +37,15 @@ def plot(options: Namespace) -> None:
     files = Files(OwnLimits.of_this_machine())
     file = files.open(options.file)
     inputs = Inputs(options, files, file, geometry_of(file) if options.what == "patterns" else None)
-    if options.what == "patterns":
-        figure = _patterns(file, inputs)
-    elif options.what == "kernel":
-        figure = _kernel(file, inputs)
-    else:
-        figure = _estimate(file, inputs, options.frame, options.subcarrier)
+    with progress("drawing"):
+        if options.what == "patterns":
+            figure = _patterns(file, inputs)
+        elif options.what == "kernel":
+            figure = _kernel(file, inputs)
+        else:
+            figure = _estimate(file, inputs, options.frame, options.subcarrier)
+        figure.savefig(options.out, dpi=130)
     inputs.report()
-    figure.savefig(options.out, dpi=130)
     print(options.out)
 
 

@@ -10,10 +10,9 @@ import uvicorn
 
 from rispilot.app.errors import InputError, ServiceError
 from rispilot.app.http.guard import is_loopback
+from rispilot.app.http.sockets import MESSAGE_BYTES, BoundedSocket
 from rispilot.app.settings import Settings, default_pool_size
 from rispilot.app.store import open_store
-
-_STREAM_MESSAGE_BYTES = 16 * 2**20
 
 
 def serve(options: Namespace) -> None:
@@ -54,7 +53,8 @@ def serve(options: Namespace) -> None:
             proxy_headers=False,
             timeout_keep_alive=75,
             timeout_graceful_shutdown=2 * settings.limits.seconds,
-            ws_max_size=_STREAM_MESSAGE_BYTES,
+            ws=BoundedSocket,
+            ws_max_size=MESSAGE_BYTES,
             ws_per_message_deflate=False,
         )
 

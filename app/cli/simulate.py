@@ -8,10 +8,10 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from rispilot.app.cli import report
 from rispilot.app.cli.inputs import Inputs
+from rispilot.app.cli.progress import progress
 from rispilot.app.errors import InputError
 from rispilot.app.files import Files
 from rispilot.app.schemas.kernels import ScenarioSpec
@@ -57,7 +57,9 @@ def simulate(options: Namespace) -> None:
     schemes = _schemes(options, inputs.hardware)
     if LEARNERS.keys() & schemes or options.channels is not None:
         require_learnable(inputs.hardware, limits, "elements")
-    experiment = Experiment(inputs.hardware, _users(inputs, plan, limits), options.seed)
+    with progress("preparing"):
+        experiment = Experiment(inputs.hardware, _users(inputs, plan, limits), options.seed)
+        warm_up()  # Compiled once here, and loaded from the cache by each process.
     options.out.mkdir(parents=True, exist_ok=True)
     by_snr = [
         (scheme, options.pilots, float(snr)) for scheme in schemes for snr in sorted(plan.snr_sweep)
@@ -166,7 +168,6 @@ def _run(
     jobs: dict[Any, tuple[Callable[..., Any], tuple[Any, ...]]],
     processes: int,
 ) -> dict[Any, Any]:
-    warm_up()  # Compiled once here, and loaded from the cache by each process.
     pool = ProcessPoolExecutor(
         processes,
         multiprocessing.get_context("spawn"),
@@ -174,12 +175,16 @@ def _run(
         (signal.SIGINT, signal.SIG_IGN),
     )
     try:
-        futures = {
-            pool.submit(call, experiment, *arguments): key
-            for key, (call, arguments) in jobs.items()
-        }
-        finished = tqdm(as_completed(futures), total=len(futures), unit="point", smoothing=0)
-        return {futures[future]: future.result() for future in finished}
+        with progress("simulating", len(jobs), "point") as bar:
+            futures = {
+                pool.submit(call, experiment, *arguments): key
+                for key, (call, arguments) in jobs.items()
+            }
+            done = {}
+            for future in as_completed(futures):
+                done[futures[future]] = future.result()
+                bar.update()
+        return done
     except KeyboardInterrupt:
         for child in multiprocessing.active_children():
             child.terminate()

@@ -16,7 +16,7 @@ from rispilot.app.http import logs, openapi
 from rispilot.app.http.bodies import Bodies
 from rispilot.app.http.dispatch import Dispatcher
 from rispilot.app.http.middleware import Gate
-from rispilot.app.http.problems import explain, problem
+from rispilot.app.http.problems import RefusedError, explain, problem
 from rispilot.app.http.routes import router
 from rispilot.app.http.websocket import estimate_stream
 from rispilot.app.schemas.wire import explained
@@ -58,7 +58,8 @@ def create_app() -> ASGIApp:
     )
     api.include_router(router)
     api.add_api_websocket_route("/estimate/stream", estimate_stream)
-    for kind in (InputError, ServiceError, HTTPException, RequestValidationError, ClientDisconnect):
+    refusals = InputError, ServiceError, RefusedError
+    for kind in (*refusals, HTTPException, RequestValidationError, ClientDisconnect):
         api.add_exception_handler(kind, _refuse)
     for failure in (ValueError, ArithmeticError, MemoryError, Exception):
         api.add_exception_handler(failure, _refuse)
@@ -76,5 +77,5 @@ async def _refuse(request: Request, error: Exception) -> Response:
         fault = error.errors()[0]
         error = explained(fault | {"loc": fault["loc"][1:]})
     elif isinstance(error, ClientDisconnect):
-        error = InputError("The body ended early.")
+        error = InputError("The caller went away before the answer.")
     return explain(error).response()

@@ -1,10 +1,11 @@
 """Read a request's body, within the limit on one and on all that are held at once."""
 
+import asyncio
 import io
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 
 from rispilot.app.errors import BusyError
 from rispilot.app.settings import Limits
@@ -34,6 +35,27 @@ class Bodies:
                 self._limits.require("body_bytes", size, "body bytes")
                 if self._held > _BODIES_AT_ONCE * self._limits.body_bytes and size > 2**16:
                     raise BusyError("Too many large requests are waiting. Try again shortly.")
-            yield body.getvalue()
+            async with while_attended(request):
+                yield body.getvalue()
         finally:
             self._held -= size
+
+
+@asynccontextmanager
+async def while_attended(request: Request) -> AsyncIterator[None]:
+    """Cancel the block's work if the caller goes away. Any body must have been read."""
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        scope.reschedule(0)
+
+    try:
+        async with asyncio.timeout(None) as scope:
+            watcher = asyncio.create_task(watch())
+            try:
+                yield
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        raise ClientDisconnect from None

@@ -2,11 +2,13 @@
 
 import asyncio
 import contextvars
+import pickle
 import re
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from http import HTTPStatus
 from typing import TypeVar
 
 import numpy as np
@@ -14,14 +16,21 @@ import numpy as np
 from rispilot.app.errors import BusyError
 from rispilot.app.http.jobs import Job, perform
 from rispilot.app.http.pool import Pool
-from rispilot.app.http.problems import Answer
+from rispilot.app.http.problems import Answer, RefusedError
 from rispilot.app.schemas.fields import Model
-from rispilot.app.schemas.requests import EstimateRequest, UpdateRequest
+from rispilot.app.schemas.requests import (
+    DesignRequest,
+    EstimateRequest,
+    StreamOpening,
+    UpdateRequest,
+)
 from rispilot.app.schemas.wire import parse
+from rispilot.app.services.operations.stream import Stream
 from rispilot.app.services.service import Service
 from rispilot.app.services.stored.links import owner_of
 from rispilot.app.settings import Settings
 from rispilot.app.store import open_store
+from rispilot.core.estimators import Estimator
 
 Result = TypeVar("Result")
 
@@ -38,11 +47,12 @@ class Dispatcher:
 
     def __init__(self, settings: Settings) -> None:
         self.service = Service(open_store(settings), settings.limits)
-        self.pool = Pool(settings.pool_size, settings.limits.queue)
+        self.pool = Pool(settings.pool_size, settings.limits)
         self._threads = ThreadPoolExecutor(_THREADS, "light")
         self._threaded = 0
         self._turns: dict[str, asyncio.Lock] = {}
         self._waiting: Counter[str] = Counter()
+        self._factoring: dict[str, asyncio.Task[None]] = {}
         self.streams = 0
 
     async def close(self) -> None:
@@ -71,9 +81,12 @@ class Dispatcher:
 
     async def heavy(self, job: Job) -> Answer:
         """Run a job in the pool. Updates of one link wait their turn without holding a process."""
-        link = _link_of(job)
-        if job.request is not UpdateRequest or not link:
-            return await self.pool.run(job, link)
+        link, kind = (
+            _link_of(job),
+            job.request if isinstance(job.request, type) else type(job.request),
+        )
+        if kind is not UpdateRequest or not link:
+            return await self.pool.run(job, link, long=not link or kind is DesignRequest)
         async with self._turn(link):
             return await self.pool.run(job, link)
 
@@ -83,11 +96,47 @@ class Dispatcher:
             return await self.heavy(Job(EstimateRequest, body))
         request = parse(EstimateRequest, body, self.service.limits)
         design_id = request.design_id
-        searches = request.estimator == "omp" or self.service.searches_offsets(request)
-        if design_id is None or request.link or owner_of(design_id) or searches:
+        if design_id is None or request.link or owner_of(design_id):
             return await self.heavy(Job(request))
+        await self._have_factored(design_id)
+        if not self.service.is_light(request):
+            return await self.pool.run(Job(request), design_id)
         products = self.service.bare_products(request)
         return await self.brief(request, products is not None and products <= INLINE_PRODUCTS)
+
+    async def open_stream(self, opening: StreamOpening) -> Stream:
+        """Start a stream, leaving any heavy factorisation to the pool."""
+        if owner_of(opening.design_id):
+            estimator, _ = await self._from_pool(opening.design_id)
+            return await self.light(lambda: Stream(estimator, self.service.limits))
+        await self._have_factored(opening.design_id)
+        return await self.light(lambda: self.service.open_stream(opening))
+
+    async def _have_factored(self, design_id: str) -> None:
+        """All who ask at once share one factorisation, which goes on if some of them leave."""
+        design = self.service.stored.designs.ready(design_id)
+        if design is not None and design.estimator.factored:
+            return
+        if (task := self._factoring.get(design_id)) is None:
+            task = self._factoring[design_id] = asyncio.create_task(self._factor(design_id))
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await asyncio.shield(task)
+
+    async def _factor(self, design_id: str) -> None:
+        designs = self.service.stored.designs
+        try:
+            if not await self.light(lambda: designs.factor_if_light(design_id)):
+                designs.hold(design_id, *await self._from_pool(design_id))
+        finally:
+            del self._factoring[design_id]
+
+    async def _from_pool(self, design_id: str) -> tuple[Estimator, str]:
+        job = Job(StreamOpening(design_id=design_id))
+        answer = await self.pool.run(job, owner_of(design_id) or design_id)
+        if answer.status != HTTPStatus.OK:
+            raise RefusedError(answer)
+        factored, origin = await self.light(lambda: pickle.loads(answer.body))  # From our own pool.
+        return Estimator.of(factored), origin
 
     @asynccontextmanager
     async def _turn(self, link: str) -> AsyncIterator[None]:

@@ -1,10 +1,12 @@
 """A request on its way to wherever it runs, and from its bytes to its answer's."""
 
+import pickle
 from typing import NamedTuple
 
 from rispilot.app.http.problems import Answer, explain
 from rispilot.app.schemas.fields import Model
 from rispilot.app.schemas.replies import NewLinkReply
+from rispilot.app.schemas.requests import StreamOpening
 from rispilot.app.schemas.wire import parse, render
 from rispilot.app.services.service import Service
 
@@ -18,11 +20,14 @@ class Job(NamedTuple):
 
 
 def perform(service: Service, job: Job) -> Answer:
-    """Decode, call and encode."""
+    """Decode, call and encode. The answer to an opening is its estimator, for the listener."""
     request, path = job.request, {"link": job.link} if job.link else {}
     try:
         if isinstance(request, type):
             request = parse(request, job.body, service.limits, **path)
+        if isinstance(request, StreamOpening):
+            source = service.source(request.design_id)
+            return Answer(200, pickle.dumps((source.estimator.packed(), source.origin)))
         reply = service.perform(request)
         if reply is None:
             return Answer(204, b"")

@@ -1,181 +1,171 @@
 """A bounded pool of processes for heavy work.
 
 Processes, because parsing and much of the numerics hold the interpreter's lock, and on threads
-would delay every quick answer.
+would delay every quick answer. Only a process can be stopped in the middle of its work, too.
 """
 
 import asyncio
-import os
-import pickle
-import subprocess
-import sys
-from collections import deque
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, nullcontext
 
-from rispilot.app.errors import BusyError
+from rispilot.app.errors import BusyError, TooLargeError
 from rispilot.app.http.jobs import Job
-from rispilot.app.http.logs import log, request_id
+from rispilot.app.http.logs import log
 from rispilot.app.http.problems import Answer
-from rispilot.app.http.worker import HEADER
+from rispilot.app.http.process import Process
+from rispilot.app.settings import Limits
 
 _LONGEST_WAIT_SECONDS = 120.0
-# A signal to the whole process group is the listener's to handle, from before the slow imports on.
-_PROGRAM = """from signal import SIG_IGN, SIGINT, SIGTERM, signal
-signal(SIGINT, SIG_IGN), signal(SIGTERM, SIG_IGN)
-from rispilot.app.http.worker import main
-main()"""
-_ENVIRONMENT = {
-    "OPENBLAS_NUM_THREADS": "1",
-    # Otherwise glibc hands each large temporary back to the kernel, and faults it in again.
-    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
-    "MALLOC_TRIM_THRESHOLD_": str(96 * 2**20),
-}
-
-
-class _Worker:
-    """One process, and the links whose state it probably still holds.
-
-    Threads wait on its pipes, since not every event loop can: on Windows, the one that serves a
-    shared socket has no subprocesses.
-    """
-
-    def __init__(self) -> None:
-        # -P keeps the working directory's modules from shadowing ours.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | _ENVIRONMENT,
-        )
-        self._threads = ThreadPoolExecutor(2, "pool")
-        self._exit = self._threads.submit(self._process.wait)
-        self.links: deque[str] = deque(maxlen=8)
-
-    @property
-    def running(self) -> bool:
-        return not self._exit.done()
-
-    async def started(self) -> None:
-        await asyncio.wrap_future(self._threads.submit(self._exchange))
-
-    async def ended(self) -> int:
-        return await asyncio.shield(asyncio.wrap_future(self._exit))
-
-    async def run(self, job: Job) -> Answer:
-        label = pickle.dumps((job.request, job.link, request_id.get()))
-        header = HEADER.pack(0, len(label), len(job.body))
-        return await asyncio.wrap_future(
-            self._threads.submit(self._exchange, header + label, job.body)
-        )
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._threads.shutdown()
-        with suppress(OSError), self._process:
-            pass  # Leaving it closes the pipes.
-
-    def _exchange(self, *parts: bytes) -> Answer:
-        assert self._process.stdin is not None
-        self._process.stdin.writelines(parts)
-        self._process.stdin.flush()
-        status, _, size = HEADER.unpack(self._read(HEADER.size))
-        return Answer(status, self._read(size))
-
-    def _read(self, size: int) -> bytes:
-        assert self._process.stdout is not None
-        if len(part := self._process.stdout.read(size)) < size:
-            raise EOFError
-        return part
+# Work this brief is left to end by itself, which is quicker than a new process.
+_BRIEF_SECONDS = 0.5
 
 
 class Pool:
-    """`size` processes, and at most `queue` jobs waiting for one."""
+    """`size` processes, and one more once long jobs have held them all."""
 
-    def __init__(self, size: int, queue: int) -> None:
-        self._size, self._queue = size, queue
-        self._idle: list[_Worker] = []
-        self._free = asyncio.Semaphore(0)
-        self._keepers: list[asyncio.Task[None]] = []
+    def __init__(self, size: int, limits: Limits) -> None:
+        self._size, self._limits = size, limits
+        self._idle: list[Process] = []
+        self._free, self._long = asyncio.Semaphore(0), asyncio.Semaphore(size)
+        self._tasks: set[asyncio.Task[None]] = set()
         self._first_ready = asyncio.Event()
-        self.alive = self.jobs = 0
+        # The places that have a process, or are replacing one that we ended.
+        self._filled: set[int] = set()
+        self._has_spare = False
+        self.jobs = 0
 
     @property
     def ready(self) -> bool:
         """Whether every process has its compiled code loaded."""
-        return self.alive == self._size
+        return self._filled >= set(range(self._size))
 
     def start(self) -> None:
         """Start the processes in the background."""
-        self._keepers = [asyncio.create_task(self._keep(index)) for index in range(self._size)]
+        for place in range(self._size):
+            self._beside(self._keep(place))
 
     async def stop(self) -> None:
         """End the processes; the server has let the work in flight finish by now."""
-        for keeper in self._keepers:
-            keeper.cancel()
-        await asyncio.gather(*self._keepers, return_exceptions=True)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def run(self, job: Job, link: str = "") -> Answer:
-        """Run `job`, on the process that last served `link` if that one is free."""
-        if self.jobs >= self._size + self._queue:
+    async def run(self, job: Job, link: str = "", long: bool = False) -> Answer:
+        """Run `job`, on the process that last served `link` if that one is free.
+
+        `long` jobs never hold every process. Cancelling drops a job, or stops it.
+        """
+        if self.jobs >= self._size + self._limits.queue:
             raise BusyError("The service is at capacity. Try again shortly, or add replicas.")
         self.jobs += 1
         try:
-            worker = await self._take(link)
-            try:
-                answer = await worker.run(job)
-            except BaseException as error:
-                worker.stop()  # Its pipe is out of step, and its keeper starts another.
-                if isinstance(error, EOFError | OSError | RuntimeError):
-                    raise BusyError(
-                        "The process doing this work died, perhaps for lack of memory. Try again."
-                    ) from None
-                raise
-            self._offer(worker)
-            return answer
+            async with self._long_turn() if long else nullcontext():
+                return await self._run_on(await self._take(link), job)
         finally:
             self.jobs -= 1
 
-    async def _take(self, link: str) -> _Worker:
-        while True:
-            try:
-                async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
-                    await self._free.acquire()
-            except TimeoutError:
-                raise BusyError(
-                    "No process became free in time. Try again, or add replicas."
-                ) from None
-            worker = next((w for w in self._idle if link in w.links), self._idle[-1])
-            self._idle.remove(worker)
-            if worker.running:
-                if link and link not in worker.links:
-                    worker.links.append(link)
-                return worker
+    async def _run_on(self, process: Process, job: Job) -> Answer:
+        work = process.run(job)
+        try:
+            await asyncio.wait([work], timeout=self._limits.seconds)
+            if process.committing:
+                await asyncio.wait([work])
+        except asyncio.CancelledError:
+            self._beside(self._abandon(process, work))
+            raise
+        if not work.done():
+            work.cancel()
+            process.dismiss()
+            raise TooLargeError(
+                f"This work was stopped at the limit of {self._limits.seconds} seconds, and "
+                "nothing was stored. Ask for less, or raise RISPILOT_MAX_SECONDS."
+            )
+        if not self._took_back(process, work):
+            raise BusyError(
+                "The process doing this work died, perhaps for lack of memory. Try again."
+            )
+        return work.result()
 
-    def _offer(self, worker: _Worker) -> None:
-        self._idle.append(worker)
+    async def _abandon(self, process: Process, work: asyncio.Future[Answer]) -> None:
+        await asyncio.wait([work], timeout=_BRIEF_SECONDS)
+        if process.committing:
+            await asyncio.wait([work], timeout=self._limits.seconds)
+        if work.done():
+            self._took_back(process, work)
+        else:
+            log("job_abandoned")
+            work.cancel()
+            process.dismiss()
+
+    def _took_back(self, process: Process, work: asyncio.Future[Answer]) -> bool:
+        if work.exception() is not None:
+            process.stop()  # Its pipe is out of step, and its keeper starts another.
+            return False
+        self._offer(process)
+        return True
+
+    @asynccontextmanager
+    async def _long_turn(self) -> AsyncIterator[None]:
+        await _acquire(self._long)
+        timer = asyncio.get_running_loop().call_later(_BRIEF_SECONDS, self._add_spare)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            self._long.release()
+
+    def _add_spare(self) -> None:
+        if self._long.locked() and not self._has_spare:
+            self._has_spare = True
+            self._beside(self._keep(self._size))
+
+    async def _take(self, link: str) -> Process:
+        while True:
+            await _acquire(self._free)
+            process = next((each for each in self._idle if link in each.links), self._idle[-1])
+            self._idle.remove(process)
+            if process.running:
+                if link and link not in process.links:
+                    process.links.append(link)
+                return process
+
+    def _offer(self, process: Process) -> None:
+        self._idle.append(process)
         self._free.release()
 
-    async def _keep(self, index: int) -> None:
+    def _beside(self, work: Coroutine[None, None, None]) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+
+    async def _keep(self, place: int) -> None:
         """Keep one process alive. The first compiles alone, and the rest load its cache."""
-        if index:
+        if place:
             await self._first_ready.wait()
         while True:
             try:
-                await self._employ(_Worker())
+                await self._employ(Process(), place)
             except (EOFError, OSError):
+                self._filled.discard(place)
                 log("pool_process_failed")
                 await asyncio.sleep(1)
 
-    async def _employ(self, worker: _Worker) -> None:
+    async def _employ(self, process: Process, place: int) -> None:
         try:
-            await worker.started()
+            await process.started()
             self._first_ready.set()
-            self.alive += 1
-            self._offer(worker)
-            try:
-                log("pool_process_died", code=await worker.ended())
-            finally:
-                self.alive -= 1
+            self._filled.add(place)
+            self._offer(process)
+            code = await process.ended()
+            if not process.dismissed:
+                self._filled.discard(place)
+                log("pool_process_died", code=code)
         finally:
-            worker.stop()
+            process.stop()
+
+
+async def _acquire(turns: asyncio.Semaphore) -> None:
+    try:
+        async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
+            await turns.acquire()
+    except TimeoutError:
+        raise BusyError("No process became free in time. Try again, or add replicas.") from None

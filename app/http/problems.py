@@ -28,6 +28,13 @@ class Answer(NamedTuple):
         )
 
 
+class RefusedError(Exception):
+    """A refusal that a pool process has already put into words."""
+
+    def __init__(self, answer: Answer) -> None:
+        self.answer = answer
+
+
 def problem(status: int, detail: str, field: str = "") -> Answer:
     """Return an RFC 9457 problem document."""
     # A caller's text may hold lone surrogates, which JSON cannot carry.
@@ -40,6 +47,8 @@ def problem(status: int, detail: str, field: str = "") -> Answer:
 
 def explain(error: Exception) -> Answer:
     """Return the problem document for any error."""
+    if isinstance(error, RefusedError):
+        return error.answer
     if (refusal := refusal_of(error)) is not None:
         return problem(*refusal)
     # Only places are logged, since an error's own text may hold a caller's numbers.

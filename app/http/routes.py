@@ -1,5 +1,6 @@
 """The routes. Each hands its bytes to the dispatcher, and holds no logic of its own."""
 
+import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -7,6 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 
 from rispilot.app.errors import BusyError
 from rispilot.app.http import metrics
+from rispilot.app.http.bodies import while_attended
 from rispilot.app.http.dispatch import Dispatcher
 from rispilot.app.http.jobs import Job
 from rispilot.app.http.openapi import EXAMPLE_LINK, documented
@@ -87,7 +89,8 @@ async def link_kernel(
 ) -> Response:
     """Fetch the kernel that a link has learned."""
     job = Job(requests.LinkKernelRequest(link=id, encoding=encoding))
-    return (await _dispatcher(request).heavy(job)).response()
+    async with while_attended(request):
+        return (await _dispatcher(request).heavy(job)).response()
 
 
 @router.delete("/links/{id}", status_code=204, **documented(None, None))
@@ -118,7 +121,7 @@ async def healthz() -> Response:
 async def readyz(request: Request) -> Response:
     """Say that the store answers and the compiled code is warm."""
     dispatcher = _dispatcher(request)
-    await dispatcher.light(dispatcher.service.store.ping)
+    await asyncio.to_thread(dispatcher.service.store.ping)  # Busy threads must not delay it.
     if not dispatcher.pool.ready:
         raise BusyError("The compiled code is still warming up. Try again shortly.")
     return _reply(replies.Status(status="ready"))

@@ -1,6 +1,7 @@
 """The estimate stream."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 from fastapi import WebSocket, WebSocketDisconnect
@@ -9,6 +10,7 @@ from rispilot.app.errors import BusyError, InputError
 from rispilot.app.http import metrics
 from rispilot.app.http.dispatch import INLINE_BYTES, INLINE_PRODUCTS, Dispatcher
 from rispilot.app.http.problems import explain
+from rispilot.app.http.sockets import PIECE
 from rispilot.app.schemas.requests import StreamMessage, StreamOpening
 from rispilot.app.schemas.wire import parse, render
 from rispilot.app.services.operations.stream import WIRE, Stream
@@ -16,7 +18,7 @@ from rispilot.codec import Encoding, dumps
 
 # A product of many frames runs this much faster for each multiplication than one frame's does.
 _BATCH_SPEEDUP = 16
-_LONGEST_TEXT = 2**20
+_LONGEST_TEXT, _PIECE_BYTES = 2**20, 2**21
 
 
 class _Session:
@@ -26,6 +28,7 @@ class _Session:
         self._dispatcher, self._limits = dispatcher, dispatcher.service.limits
         self._stream: Stream | None = None
         self._encoding: Encoding = "lists"
+        self.answering = False
 
     async def text(self, body: bytes) -> bytes:
         stream = self._stream
@@ -33,9 +36,7 @@ class _Session:
             raise InputError("A text message holds one frame's pilots; send many frames in binary.")
         if stream is None:
             opening = parse(StreamOpening, body, self._limits)
-            self._stream = await self._dispatcher.light(
-                lambda: self._dispatcher.service.open_stream(opening)
-            )
+            self._stream = await self._dispatcher.open_stream(opening)
             self._encoding = opening.encoding
             chains = {"rf_chains": self._stream.chains} if self._stream.chains > 1 else {}
             band = {"subcarriers": self._stream.subcarriers} if self._stream.subcarriers else {}
@@ -48,7 +49,8 @@ class _Session:
         quick = len(body) <= INLINE_BYTES and pilots * stream.products_per_frame <= INLINE_PRODUCTS
         return await self._dispatcher.light(add, quick)
 
-    async def binary(self, body: bytes) -> bytes:
+    async def binary(self, body: bytes, socket: WebSocket) -> None:
+        """Answer in pieces, so that a long answer is never held whole."""
         stream = self._stream
         if stream is None:
             raise InputError('Open the stream first, with {"design_id": ...}.', "design_id")
@@ -61,8 +63,18 @@ class _Session:
                 "received",
             )
         frames = np.frombuffer(body, WIRE).reshape(-1, samples)
-        quick = len(frames) * stream.products_per_frame <= INLINE_PRODUCTS * _BATCH_SPEEDUP
-        return await self._dispatcher.light(lambda: stream.estimate_frames(frames).tobytes(), quick)
+        each = max(_PIECE_BYTES // stream.answer_bytes, 1)
+        if len(frames) > each:
+            await self._dispatcher.light(lambda: stream.check_frames(frames))
+        for start in range(0, len(frames), each):
+            part = frames[start : start + each]
+            quick = len(part) * stream.products_per_frame <= INLINE_PRODUCTS * _BATCH_SPEEDUP
+            channels = await self._dispatcher.light(partial(stream.estimate_frames, part), quick)
+            self.answering = start + each < len(frames)
+            places = not start, not self.answering
+            await socket.send(
+                {"type": "websocket.send", "bytes": channels.tobytes(), PIECE: places}
+            )
 
 
 async def estimate_stream(socket: WebSocket) -> None:
@@ -82,13 +94,19 @@ async def estimate_stream(socket: WebSocket) -> None:
 
 async def _converse(socket: WebSocket, session: _Session) -> None:
     while (message := await socket.receive())["type"] == "websocket.receive":
-        kind = "text" if message.get("bytes") is None else "binary"
+        kind, answer = "text" if message.get("bytes") is None else "binary", b""
         try:
             if kind == "text":
                 answer = await session.text(message["text"].encode())
             else:
-                answer = await session.binary(message["bytes"])
+                await session.binary(message["bytes"], socket)
+        except WebSocketDisconnect:
+            return
         except Exception as error:
             kind, answer = "problem", explain(error).body
-        await (socket.send_bytes(answer) if kind == "binary" else socket.send_text(answer.decode()))
+        del message
+        if session.answering:  # Half an answer has gone, and nothing else can follow it.
+            return await socket.close(1011, "A later frame of this message could not be estimated.")
+        if answer:
+            await socket.send_text(answer.decode())
         metrics.MESSAGES.labels(kind).inc()

@@ -17,6 +17,8 @@ from rispilot.app.store import open_store
 from rispilot.core.warmup import warm_up
 
 HEADER = struct.Struct("<HIQ")
+# A status that is no answer yet: the job has begun to store a frame, and must not be stopped.
+COMMITTING = 1
 _NICENESS = 10
 _AGAIN = "--from-cache"
 
@@ -35,9 +37,13 @@ def main() -> None:
 
 
 def _serve(jobs: BinaryIO, answers: BinaryIO) -> None:
+    def announce_commit() -> None:
+        answers.write(HEADER.pack(COMMITTING, 0, 0))
+        answers.flush()
 
     settings = Settings.from_environment()
     service = Service(open_store(settings), settings.limits)
+    service.stored.before_commit = announce_commit
     if hasattr(os, "nice"):
         os.nice(_NICENESS)  # The listener's quick answers go first.
     status, reply = 0, b""

@@ -16,7 +16,7 @@ from rispilot.app.services.operations.stream import Stream
 from rispilot.app.services.operations.update import update
 from rispilot.app.services.reading.beamform import read_beam
 from rispilot.app.services.reading.design import read_design
-from rispilot.app.services.reading.estimate import read_estimate, read_stored_source
+from rispilot.app.services.reading.estimate import Source, read_estimate, read_stored_source
 from rispilot.app.services.reading.links import read_link_kernel, read_settings, read_update
 from rispilot.app.services.reading.scenarios import read_draw, read_scenario
 from rispilot.app.services.stored.catalogue import Catalogue
@@ -26,6 +26,7 @@ from rispilot.app.store import Store
 _Request = TypeVar("_Request")
 _Job = TypeVar("_Job")
 _Operation = Callable[[Any, Catalogue], Reply | None]
+_LIGHT_PRODUCTS = 2**28
 
 
 def _then(
@@ -60,16 +61,22 @@ class Service:
         with np.errstate(all="ignore"):
             return _OPERATIONS[type(request)](request, self.stored)
 
-    def open_stream(self, opening: requests.StreamOpening) -> Stream:
-        """Start a stream; one for a link keeps the kernel that the link has now."""
-        request = requests.EstimateRequest(design_id=opening.design_id)
-        return Stream(read_stored_source(request, self.stored).estimator, self.limits)
+    def source(self, design_id: str) -> Source:
+        """Return a design's estimator; one for a link has the kernel that the link has now."""
+        return read_stored_source(requests.EstimateRequest(design_id=design_id), self.stored)
 
-    def searches_offsets(self, request: requests.EstimateRequest) -> bool:
-        """Return whether an estimate is known to need a search, however few its pilots."""
+    def open_stream(self, opening: requests.StreamOpening) -> Stream:
+        """Start a stream."""
+        return Stream(self.source(opening.design_id).estimator, self.limits)
+
+    def is_light(self, request: requests.EstimateRequest) -> bool:
+        """Return whether an estimate by a design at hand is brief, if its pilots are few."""
         design = self.stored.designs.ready(request.design_id or "")
-        packets = design is not None and design.estimator.hardware.packet_offsets
-        return packets or request.power_db is not None
+        if design is None or design.estimator.hardware.unknowable(request.power_db is not None):
+            return False
+        if (products := self.bare_products(request)) is not None:
+            return products < _LIGHT_PRODUCTS
+        return design.light and request.estimator != "omp"
 
     def bare_products(self, request: Model) -> int | None:
         """Return a request's multiplications, if it only applies an estimator that is at hand."""
@@ -77,6 +84,8 @@ class Service:
             return None
         design = self.stored.designs.ready(request.design_id or "")
         if design is None or not design.estimator.factored or request.estimator != "mmse":
+            return None
+        if design.estimator.hardware.packet_offsets:
             return None
         variations = (
             request.link,

@@ -6,6 +6,7 @@ from rispilot.core.estimators.estimator import (
     Estimate,
     Estimator,
     EstimatorName,
+    Factored,
     estimate_cost,
     factoring_cost,
 )
@@ -17,6 +18,7 @@ __all__ = [
     "Estimate",
     "Estimator",
     "EstimatorName",
+    "Factored",
     "SequentialEstimator",
     "estimate_cost",
     "factoring_cost",

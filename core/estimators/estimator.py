@@ -78,6 +78,17 @@ class Calibration(NamedTuple):
 AS_MODELLED = Calibration()
 
 
+class Factored(NamedTuple):
+    """An estimator with its factorisation, in a form that can go to another process."""
+
+    kernel: Kernel
+    hardware: Hardware
+    patterns: Patterns
+    noise_variance: float
+    calibration: Calibration
+    posterior: Posterior
+
+
 class _Prepared:
     """What has been factored for one measurement."""
 
@@ -140,6 +151,18 @@ class Estimator:
         self._whole = _Prepared(hardware, patterns)
         # A caller repeats its subset of pilots and its symbols, or never does, so few are kept.
         self._variants: dict[bytes, _Prepared] = {}
+
+    @classmethod
+    def of(cls, factored: Factored) -> "Estimator":
+        """Undo `packed`."""
+        estimator = cls(lambda: factored.kernel, *factored[1:-1])
+        estimator._whole.posterior = factored.posterior
+        return estimator
+
+    def packed(self) -> Factored:
+        """Factor it, and return all that another process needs."""
+        settings = self.hardware, self.patterns, self.noise_variance, self.calibration
+        return Factored(self.kernel(), *settings, self.whole)
 
     @property
     def measurement(self) -> Measurement:

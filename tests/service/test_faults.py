@@ -19,6 +19,7 @@ from rispilot import BusyError, Client, ConflictError, Local, RispilotError, Sto
 from rispilot.app.http.jobs import Job
 from rispilot.app.http.pool import Pool
 from rispilot.app.schemas.requests import BeamRequest
+from rispilot.app.settings import Limits
 from rispilot.app.store import records
 from rispilot.core.cost import Cost
 from rispilot.core.learners import AutoLearner
@@ -347,7 +348,7 @@ def test_the_pool_needs_no_subprocess_support_from_its_event_loop(tmp_path, monk
             raise NotImplementedError
 
     async def serve_one():
-        pool = Pool(1, 1)
+        pool = Pool(1, Limits())
         pool.start()
         try:
             job = Job(BeamRequest, b'{"antennas": 1, "elements": 1, "channel": 10}')

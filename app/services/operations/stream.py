@@ -12,6 +12,7 @@ from rispilot.app.services.reading.pilots import as_sent
 from rispilot.app.services.reading.stream import read_next_pilots, read_whole_frames
 from rispilot.app.settings import Limits
 from rispilot.codec import all_finite
+from rispilot.core.cost import Cost
 from rispilot.core.estimators import Estimator, SequentialEstimator, estimate_cost
 from rispilot.core.observation import Observation
 
@@ -33,6 +34,7 @@ class Stream:
         turns *= _OFFSET_PRODUCTS if hardware.packet_offsets else 1
         turns *= max(estimator.kernel().footprint.taps, 1)
         self.products_per_frame = self.pilots * self.chains * hardware.size * turns
+        self.answer_bytes = hardware.subcarriers * hardware.size * WIRE.itemsize
         self._gain = estimator.plain_gain(WIRE)
 
     @cached_property
@@ -61,6 +63,15 @@ class Stream:
             known_up_to=unknowable or None,
             warnings=warnings,
         )
+
+    def check_frames(self, frames: np.ndarray) -> None:
+        """Refuse now what `estimate_frames` would refuse of any part of `frames`."""
+        estimator, hardware = self._estimator, self._estimator.hardware
+        self._limits.require("frames", len(frames), "frames", "received")
+        rows = frames.reshape(-1, self.pilots * self.chains)
+        received = read_whole_frames(rows, estimator.patterns, hardware.subcarriers)
+        cost = estimate_cost(hardware, estimator.kernel().footprint, received)
+        self._limits.afford(Cost(cost.seconds), "received")
 
     def estimate_frames(self, frames: np.ndarray) -> np.ndarray:
         """Return the flattened channels of whole frames, (F, S Q R); both are complex64."""

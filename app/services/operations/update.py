@@ -87,6 +87,7 @@ def _attempt(job: UpdateJob, link: Link, token: str, stored: Catalogue) -> Updat
     commit = Commit(
         record, checkpoint_record(learner), link.model.window, frame_id, design, after.head.lineage
     )
+    stored.before_commit()
     if not stored.store.commit(link.id, link.head._replace(claim=token), commit):
         return None
     stored.links.keep(after)

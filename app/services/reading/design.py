@@ -91,8 +91,10 @@ def _with_kernels(request: DesignRequest, method: Method | None, limits: Limits)
     hardware, described = read_hardware(request, limits)
     kernels = _listed(request, "kernel")
     # Whatever the kernels turn out to be, the design costs at least this.
-    least = design_cost(hardware, Footprint(separable=True), request.pilots or 1, method)
-    limits.afford(sum([least] * len(kernels), Cost()), "pilots")
+    for pilots, field in ((1, "elements"), (request.pilots or 1, "pilots")):
+        least = design_cost(hardware, Footprint(separable=True), pilots, method)
+        limits.afford(least, field)
+    limits.afford(sum([least] * len(kernels), Cost()), "kernels")
     each = {"direct_kernel": _listed(request, "direct_kernel")}
     each |= {name: getattr(request, name) or [None] for name in ("noise_variance", "snr_db")}
     for name, values in each.items():
@@ -157,6 +159,7 @@ def _goal(
     def too_many(pilots: int) -> bool:
         return not limits.allows(cost(pilots).repeated(_DESIGNS_IN_A_SEARCH))
 
+    limits.afford(cost(1), "elements")
     limits.afford(cost(request.pilots or 1), "pilots")
     if request.target_nmse_db is None:
         return request.pilots or 1

@@ -19,9 +19,17 @@ _CHANGE_RANGE_DB = 250
 def learned_at_once(model: LinkModel, frame: Frame, limits: Limits, field: str) -> Problem | None:
     """Return the kernel and noise that the rows of `frame` teach, if they hold any power."""
     require_learnable(model.hardware, limits, field)
+    limits.afford(batch_cost(model.hardware, first_of(frame, model.hardware)), "elements")
     limits.afford(batch_cost(model.hardware, frame), field)
     require_learnable_scale(frame, AutoLearner(model), field)
     return learn_batch(model, frame)
+
+
+def first_of(frames: Frame, hardware: Hardware) -> Frame:
+    """Return the first of `frames`, whose cost no smaller request could avoid."""
+    if isinstance(frames, ChannelFrame):
+        return ChannelFrame(frames.channels[: hardware.subcarriers])
+    return frames.select(slice(hardware.subcarriers))
 
 
 def require_learnable(hardware: Hardware, limits: Limits, field: str) -> None:

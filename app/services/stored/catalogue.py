@@ -1,6 +1,7 @@
 """All that is stored, and the way from an id to what it names."""
 
 import re
+from collections.abc import Callable
 
 from rispilot.app.errors import NotFoundError
 from rispilot.app.schemas.fields import LINK_PATTERN
@@ -19,6 +20,8 @@ class Catalogue:
     def __init__(self, store: Store, limits: Limits) -> None:
         self.store, self.limits = store, limits
         self.designs, self.links = DesignCache(store, limits), LinkCache(store, limits)
+        # Tells whoever might stop this process that a frame is about to be stored.
+        self.before_commit: Callable[[], None] = lambda: None
 
     def add_link(self, link: str, dump: LinkDump) -> bool:
         """Store a whole link within the limit on links; return false if the id is taken."""

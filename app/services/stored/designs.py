@@ -20,6 +20,7 @@ from rispilot.core.estimators import Estimator, factoring_cost
 
 # A design in memory is trusted this long before its use is noted in the store again.
 _FRESH_SECONDS = 60.0
+_LIGHT_SECONDS = 0.05
 
 
 def no_design(design_id: str) -> NotFoundError:
@@ -39,12 +40,14 @@ class StoredDesign:
     Attributes:
         estimator: for its own noise variance.
         origin: the form in which its kernel came.
+        light: whether factoring it again is brief.
         variant: the estimator for the last other noise variance.
         checked_at: when the store last had it.
     """
 
     estimator: Estimator
     origin: str
+    light: bool
     variant: Estimator | None = None
     checked_at: float = field(default_factory=time.monotonic)
 
@@ -76,7 +79,7 @@ class DesignCache:
         )
         self._store.put_design(design_id, record, self._limits.design_storage_bytes)
         # The factorisation that scored it serves its estimates too.
-        self._hold(design_id, estimator, tree)
+        self.hold(design_id, estimator, kernel_origin(model["kernel"]))
         return design_id
 
     def ready(self, design_id: str) -> StoredDesign | None:
@@ -87,6 +90,20 @@ class DesignCache:
 
     def open(self, design_id: str) -> StoredDesign:
         """Return a design, whose estimator is factored at its first use and then kept."""
+        return self._still_held(design_id) or self._built(design_id, self._tree(design_id))
+
+    def factor_if_light(self, design_id: str) -> bool:
+        """Have a design factored and at hand, unless that is heavy work; say whether it is."""
+        if (design := self._still_held(design_id)) is None:
+            tree = self._tree(design_id)
+            if tree["kernel"].keys() & {"scenario", "taps"}:
+                return False  # Building the kernel may be the heaviest part.
+            design = self._built(design_id, tree)
+        if design.light:
+            design.estimator.packed()
+        return design.estimator.factored
+
+    def _still_held(self, design_id: str) -> StoredDesign | None:
         if (design := self.ready(design_id)) is not None:
             return design
         if not design_id.isascii() or not design_id.isalnum():
@@ -96,19 +113,22 @@ class DesignCache:
             design.checked_at = time.monotonic()
             return design
         self._held.drop(design_id)
-        record = self._store.get_design(design_id)
-        if record is None:
+        return None
+
+    def _tree(self, design_id: str) -> Tree:
+        if (record := self._store.get_design(design_id)) is None:
             raise no_design(design_id)
-        tree = records.load(record, "this design")
+        return records.load(record, "this design")
+
+    def _built(self, design_id: str, tree: Tree) -> StoredDesign:
         hardware = stored_hardware(tree["hardware"])
         problem = Problem(stored_kernel(tree["kernel"], hardware), hardware, tree["noise_variance"])
-        return self._hold(design_id, problem.estimator(stored_patterns(tree)), tree)
+        estimator = problem.estimator(stored_patterns(tree))
+        return self.hold(design_id, estimator, kernel_origin(tree["kernel"]))
 
-    def _hold(self, design_id: str, estimator: Estimator, tree: Tree) -> StoredDesign:
+    def hold(self, design_id: str, estimator: Estimator, origin: str) -> StoredDesign:
+        """Keep a stored design in memory."""
         kernel, pilots = estimator.kernel(), len(estimator.patterns)
-        size = 2 * kernel.nbytes + int(
-            factoring_cost(estimator.hardware, kernel.footprint, pilots).memory
-        )
-        return self._held.put(
-            design_id, StoredDesign(estimator, kernel_origin(tree["kernel"])), size
-        )
+        cost = factoring_cost(estimator.hardware, kernel.footprint, pilots)
+        design = StoredDesign(estimator, origin, cost.seconds < _LIGHT_SECONDS)
+        return self._held.put(design_id, design, 2 * kernel.nbytes + int(cost.memory))

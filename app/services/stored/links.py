@@ -160,9 +160,9 @@ def _resumed(
 
 
 def _rebuilt(learner: Learner, window: Sequence[Frame], limits: Limits) -> Learner:
-    """Learn from the window again, or from as much of its end as half the time limit allows."""
+    """Learn from the window again, or from as much of its end as fits well within the limit."""
     seconds = np.cumsum([frame_cost(learner.model, frame).seconds for frame in reversed(window)])
-    for frame in window[-max(int((seconds <= limits.seconds / 2).sum()), 1) :]:
+    for frame in window[-max(int((seconds <= limits.seconds / 4).sum()), 1) :]:
         learner = suited(learner, frame).learn(frame)[0]
     return learner
 
