@@ -9,6 +9,8 @@ from rispilot.core.arrays import Complex, Integers, Real
 from rispilot.core.patterns import Patterns
 
 _SAME_MODULUS_DIGITS = 6
+# Fading takes one reading in 4,000 this far below the usual one, and losing that does no harm.
+_STAND_IN = 10 ** (-35 / 20)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +74,18 @@ class Observation:
             symbols = symbols[snapshots]
         some = self.of_frames(self.patterns, self.snapshots[snapshots], self.indices, symbols)
         return replace(some.as_one_frame(), power_only=self.power_only)
+
+    def without_stand_ins(self) -> "Observation":
+        """Return power readings with those far below the rest marked as not sent.
+
+        Radios report such a value, as -128 dBm, for a packet that they lost.
+        """
+        symbols = np.broadcast_to(self.snapshot_symbols, self.snapshots.shape[:2])
+        levels = np.ma.divide(np.abs(self.snapshots).max(axis=2), np.abs(symbols))
+        low = (levels < _STAND_IN * np.ma.median(levels, axis=1, keepdims=True)).filled(False)
+        if not low.any():
+            return self
+        return replace(self, symbols=np.where(low, 0j, symbols).reshape(self.values.shape[:3]))
 
     def demodulated(self) -> Complex:
         """Return `snapshots` without the symbols' phases, and zero where nothing was sent."""

@@ -16,7 +16,7 @@ from rispilot.core.arrays import Complex, Integers, Real, power
 _OVERSAMPLING, _MOST_DELAYS = 4, 4096
 # One over the variance of a step: in one offset, in the mean of a frame's, and in that of all.
 _UNKNOWN, _FRAME_HELD, _ALL_HELD = 0.1, 400.0, 1e6
-_ROUNDS = 3
+_ROUNDS, _REFINEMENTS = 3, 6
 # Where the groups of modes end, apart from the last.
 _GROUP_ENDS = 1, 2, 5
 MOST_GROUPS = len(_GROUP_ENDS) + 1
@@ -54,21 +54,24 @@ class Layout:
             return values
         return np.add.reduceat(values, np.arange(0, values.shape[axis], self.size), axis)
 
-    def against(self, samples: Complex, reference: Complex, exactly: bool = False) -> Real:
+    def against(self, samples: Complex, reference: Complex) -> Real:
         """Return the offsets without which each packet is most like its `reference`.
 
-        Timing is the best on a grid, unless it is wanted `exactly`.
+        Timing is searched on a grid, and then refined: a strong direct path magnifies any error.
         """
         overlaps = self.by_packet(samples * reference.conj())
         if len(self.ramps) == 1:
             return np.asarray(np.angle(overlaps.sum(axis=2)))[..., None]
         delays, tones = self._search
         timing, ramp = delays[power(overlaps @ tones).argmax(axis=2)], self.ramps[1]
-        for _ in range(_ROUNDS * exactly + 1):
+        for _ in range(_REFINEMENTS):
             turned = overlaps * np.exp(-1j * timing[..., None] * ramp)
             found = np.dstack([np.angle(turned.sum(axis=2)), timing])
             turned *= np.exp(-1j * found[..., :1])
-            timing = timing + turned.imag @ ramp / (np.abs(turned) @ ramp**2 + 1e-300)
+            # Newton's step, about the middle of where the packet has its power.
+            weights = np.abs(turned) + 1e-300
+            arms = ramp - (weights @ ramp / weights.sum(axis=2))[..., None]
+            timing = timing + (turned.imag * arms).sum(axis=2) / (weights * arms**2).sum(axis=2)
         return found
 
     def alike(self, samples: Complex) -> Real:
@@ -101,10 +104,26 @@ class Modes:
     @classmethod
     def of(cls, factor: Complex) -> "Modes":
         """Return those of a covariance F^T conj(F), for F, (n, S), the strongest first."""
-        if factor.shape[1] == 1:
+        return cls._grouped(_directions(factor), _GROUP_ENDS)
+
+    @classmethod
+    def beside(cls, samples: Complex, varying: Complex, ramps: Real) -> "Modes":
+        """Return first those along which offsets move `samples`, (n, S), then those of `varying`.
+
+        Errors in the offsets could otherwise make a mode of their own, and so confirm themselves.
+        """
+        if samples.shape[1] == 1:
             return cls()
-        vectors = np.linalg.svd(factor, full_matrices=False)[2][: factor.shape[1] - 1].T
-        return cls([group for group in np.split(vectors, _GROUP_ENDS, axis=1)[:-1] if group.size])
+        moved = np.linalg.qr((_directions(samples)[:, 0] * ramps).T)[0]
+        others = _directions(varying - varying @ moved.conj() @ moved.T)
+        # With few samples the last of those are arbitrary, and need not be clear of the first.
+        basis = np.linalg.qr(np.hstack([moved, others[:, : _GROUP_ENDS[-1]]]))[0]
+        return cls._grouped(basis, np.add([0, 1, 4], moved.shape[1]).tolist())
+
+    @classmethod
+    def _grouped(cls, basis: Complex, ends: Sequence[int]) -> "Modes":
+        groups = np.split(basis[:, : len(basis) - 1], ends, axis=1)[:-1]
+        return cls([group for group in groups if group.size])
 
     def counts(self, columns: int) -> list[int]:
         """Return how many modes each group has."""
@@ -120,6 +139,13 @@ class Modes:
         """Undo `split`."""
         pairs = zip(parts, self.leading, strict=False)
         return np.asarray(sum((part @ basis.T for part, basis in pairs), parts[-1]))
+
+
+def _directions(factor: Complex) -> Complex:
+    """Return the eigenvectors of F^T conj(F), (S, k), the strongest first."""
+    if len(factor) < factor.shape[1]:
+        return np.asarray(np.linalg.svd(factor, full_matrices=False)[2].T)
+    return np.asarray(np.linalg.eigh(factor.T @ factor.conj())[1][:, ::-1])
 
 
 class Step(NamedTuple):

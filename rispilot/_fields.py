@@ -58,7 +58,8 @@ def numbers(name: str, value: object) -> NDArray[Any]:
     except ValueError:
         raise InputError(f"{name} is ragged; its rows must be of one length.", 422, name) from None
     if array.dtype.kind not in "biufc":
-        raise InputError(f"{name} must hold numbers.", 422, name)
+        hint = " Mark a lost sample with NaN." * (name in ("received", "power_db"))
+        raise InputError(f"{name} must hold numbers.{hint}", 422, name)
     return np.asarray(array)
 
 
@@ -77,6 +78,8 @@ def _with_missing_pilots(fields: Mapping[str, object]) -> Mapping[str, object]:
     if fields.get(name) is None:
         return fields
     samples = numbers(name, fields[name])
+    if name == "power_db":  # The log of a reading of zero.
+        samples = np.where(samples == -np.inf, np.nan, samples)
     if all_finite(samples) or not (missing := np.isnan(samples)).any():
         return {**fields, name: samples}
     if fields.get("missing") is not None:

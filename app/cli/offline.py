@@ -217,6 +217,8 @@ def learn(options: Namespace) -> None:
             for frame in frames:
                 latest = link.update(**as_sent(frame, inputs, log))
                 bar.update()
+        if latest.known_up_to:
+            link.beamform()  # It warns if the log does not bear its gain out.
         noise, channel = latest.noise_variance, inputs.numbering.outward(latest.channel)
         extra = inputs.saved_hardware() | {"noise_variance": np.asarray(noise), "channel": channel}
         arrays = saved_kernel(local.learned_by(link.id), inputs.numbering)

@@ -62,9 +62,9 @@ def read_pilot_rows(inputs: Inputs, file: ArrayFile, pilots: int) -> PilotRows |
     """Return the rows of `file`, unless it has a row for each frame of `pilots` instead."""
     hardware, received = inputs.hardware, inputs.samples_name(file)
     numbers, column, chains = file.get("frame"), None, hardware.rf_chains
-    if HEX in file.arrays and len(file.arrays[HEX]) == pilots:
+    if HEX in file.arrays:
         # Each row has its pattern, so that it needs no number.
-        numbers = np.zeros(pilots) if numbers is None else numbers
+        numbers = np.zeros(len(file.arrays[HEX])) if numbers is None else numbers
     elif numbers is not None or file.is_table:
         column = next(filter(None, map(file.find, PILOT_NUMBERS)), None)
     if numbers is None and column is not None:
@@ -86,6 +86,8 @@ def read_pilot_rows(inputs: Inputs, file: ArrayFile, pilots: int) -> PilotRows |
     places, numbers = None, numbers.real.ravel()
     if column is not None:
         places = integers(file.take(column, column, partial(by_row, field=column))[:, 0], column)
+    elif HEX in file.arrays and file.find("subcarrier"):
+        places = np.cumsum(packet_starts(file)) - 1
     if places is not None and (subcarriers := file.get("subcarrier")) is not None:
         subcarriers = _in_order(subcarriers.real.ravel(), hardware.frequencies)
         samples, numbers, places = _across(samples, numbers, places, subcarriers, file)
@@ -94,6 +96,17 @@ def read_pilot_rows(inputs: Inputs, file: ArrayFile, pilots: int) -> PilotRows |
         for rows in _frame_rows(numbers, file)
     }
     return PilotRows(file, samples, frames, places)
+
+
+def packet_starts(file: ArrayFile) -> np.ndarray:
+    """Return which rows of a log with hex patterns begin a packet. It may have one a subcarrier."""
+    patterns, name = file.arrays[HEX], file.find("subcarrier")
+    if name is None:
+        return np.ones(len(patterns), bool)
+    subcarriers = file.arrays[name].ravel()
+    return np.asarray(
+        np.diff(patterns, axis=0, prepend=-1).any(axis=1) | (subcarriers == subcarriers[0])
+    )
 
 
 def _laps(places: np.ndarray, inputs: Inputs, file: ArrayFile) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 from rispilot.app.cli.inputs import Fields, Inputs
 from rispilot.app.cli.layout import by_band
-from rispilot.app.cli.pilot_rows import PilotRows, read_pilot_rows
+from rispilot.app.cli.pilot_rows import PilotRows, packet_starts, read_pilot_rows
 from rispilot.app.errors import InputError
 from rispilot.app.files import ArrayFile
 from rispilot.app.files.reading import AmbiguityError, Fit, fits
@@ -53,7 +53,8 @@ def read_patterns(inputs: Inputs, file: ArrayFile) -> dict[str, np.ndarray]:
         return fit(moved if file.is_matlab and not fits(fit, array) and fits(fit, moved) else array)
 
     if HEX in file.arrays:
-        patterns = {"state_indices": file.take(HEX, "state_indices", partial(_of_hex, hardware))}
+        states = file.take(HEX, "state_indices", partial(_of_hex, hardware))
+        patterns = {"state_indices": states[packet_starts(file)]}
     else:
         name = _surface_array(file, partial(by_pilot, role="phase_shifts"))
         role = _surface_role(file, name, hardware.ris_states)
@@ -83,7 +84,7 @@ def read_received(
     chains = inputs.hardware.rf_chains
     listed = getattr(inputs.options, "pilot_indices", None) is not None
     if not listed and (rows := read_pilot_rows(inputs, file, pilots)) is not None:
-        if HEX in file.arrays and rows.pilots is None and inputs.in_packets(file):
+        if HEX in file.arrays and inputs.in_packets(file):
             rows = rows._replace(frames={0: np.arange(pilots)})
         fields, count = _scattered(rows, pilots, band), pilots
     else:
@@ -145,8 +146,10 @@ def read_log(
         frames = _one_for_each_row(inputs, log, patterns, pilots)
         own_rows = list(np.arange(len(frames))[:, None])
     else:
-        if HEX in log.arrays and len(rows.frames) == 1 and inputs.in_packets(log):
-            parts = np.array_split(np.arange(pilots), max(pilots // _PACKETS_A_FRAME, 1))
+        placed = HEX in log.arrays or rows.pilots is not None
+        if placed and len(rows.frames) == 1 and inputs.in_packets(log):
+            (packets,) = rows.frames.values()
+            parts = np.array_split(packets, max(len(packets) // _PACKETS_A_FRAME, 1))
             rows = rows._replace(frames=dict(enumerate(parts)))
         frames, own_rows = list(_frames_of(rows, patterns, pilots)), list(rows.frames.values())
     if time is None:

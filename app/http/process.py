@@ -65,7 +65,10 @@ class Process:
         """Start `job`."""
         label = pickle.dumps((job.request, job.link, request_id.get()))
         header, self.committing = HEADER.pack(0, len(label), len(job.body)), False
-        return asyncio.wrap_future(self._threads.submit(self._exchange, header + label, job.body))
+        work = asyncio.wrap_future(self._threads.submit(self._exchange, header + label, job.body))
+        # After a forced stop nobody looks at it, and asyncio would log its failure.
+        work.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return work
 
     def dismiss(self) -> None:
         """End it in the middle of a job that nobody wants."""

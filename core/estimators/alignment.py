@@ -57,7 +57,7 @@ def nearest(channels: Complex, others: Complex, hardware: Hardware, power_only: 
     wanted = others.reshape(*shape, layout.size).swapaxes(1, 2)
     given = channels.reshape(*shape, layout.size).swapaxes(1, 2)
     forms = [given, given.conj()] if "conjugate" in hardware.unknowable(power_only) else [given]
-    turned = np.array([each * layout.turns(layout.against(each, wanted, True)) for each in forms])
+    turned = np.array([each * layout.turns(layout.against(each, wanted)) for each in forms])
     best = power(turned - wanted).sum(axis=(2, 3)).argmin(axis=0)
     return np.asarray(turned[best, np.arange(len(best))].swapaxes(1, 2).reshape(channels.shape))
 

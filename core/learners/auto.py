@@ -157,6 +157,8 @@ class AutoLearner(Learner):
             return False
         kept = power(belief.channels(forecasts)[1]).mean() * abs(state.frames[-1].gain.value) ** 2
         ratios = kept / state.powers[-_AGREEING:]
+        if state.seen > self.model.tuning.trial_frames:  # By now it follows a power that moves.
+            return bool(np.log(ratios.max()) > -_POWER_STRAY)
         return len(ratios) == _AGREEING and bool((np.abs(np.log(ratios)) < _POWER_STRAY).all())
 
     def _problem(self, cascaded: Kernel, calibration: Calibration) -> Problem:

@@ -14,6 +14,8 @@ from rispilot.core.observation import Observation
 PARTS, MOST_FRAMES, PACKET_FRAMES = 10, 256, 4
 # Frames with the same rows share one factorisation, which may then be larger.
 _JOINT_ROWS = 768
+# One packet in so many.
+_HELD_BACK = 5
 
 
 def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
@@ -51,13 +53,17 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
 
 
 def _of_packets(model: LinkModel, frames: Observation) -> Problem | None:
-    """A few frames teach it. A kernel that was fitted to them cannot judge its own error."""
+    """A few frames teach it. Each has some packets held back, which judge what the rest taught."""
     learner, floor, each = PacketLearner(model), 0.0, model.hardware.subcarriers
-    count = len(frames.snapshots) // each
+    count, pilots = len(frames.snapshots) // each, frames.values.shape[2]
     chosen = np.unique(np.linspace(0, count - 1, PACKET_FRAMES).round().astype(int))
     parts = [chosen] if each == 1 else each * chosen[:, None] + np.arange(each)
+    held_back = np.arange(pilots) % _HELD_BACK == _HELD_BACK - 1
     for snapshots in parts:
-        learner, estimate = learner.learn(frames.select(snapshots))
+        frame = frames.select(snapshots)
+        for sent in (~held_back, held_back):
+            symbols = np.broadcast_to(frame.snapshot_symbols * sent, frame.values.shape[:3])
+            learner, estimate = learner.learn(replace(frame, symbols=symbols))
         floor = 10 ** (estimate.nmse_db / 10)
     if not learner.informed:
         return None

@@ -24,7 +24,7 @@ from rispilot.core.learners.window import Window
 
 # The snapshots from which the gain's jitter is judged.
 _JITTER_SNAPSHOTS = 4
-_DOUBTED_LEVEL = 8.0
+_DOUBTED_LEVEL = 20.0
 
 
 class Prior(NamedTuple):

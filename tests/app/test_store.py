@@ -181,5 +181,5 @@ def test_a_record_round_trips_and_any_damage_shows(rng):
         ):
             with pytest.raises(RecordError, match="damaged"):
                 records.load(damaged, "it")
-    with pytest.raises(RecordError, match=r"format 4.*Upgrade"):
-        records.load(record[:4] + b"\4" + record[5:], "it")
+    with pytest.raises(RecordError, match=r"format 99.*Upgrade"):
+        records.load(record[:4] + bytes([99]) + record[5:], "it")

@@ -40,7 +40,7 @@ def test_phase_and_timing_are_found_against_a_reference(rng):
         rng.uniform(-3e-7, 3e-7, 6), FREQUENCIES
     )
     samples = reference * np.exp(1j * phases.repeat(2, axis=0))
-    found = layout.against(samples, reference, exactly=True)
+    found = layout.against(samples, reference)
     assert np.allclose(samples * layout.turns(found), reference, atol=0.02)
 
 

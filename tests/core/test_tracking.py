@@ -1,5 +1,6 @@
 """The learner's model of time, against the textbook's Gaussian and against moving users."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -175,12 +176,14 @@ def test_coupled_arrays_are_learned(rng):
     assert with_it.nmse_db(LATE) < min(known.nmse_db + 2.5, without.nmse_db(LATE) - 0.5)
 
 
-@pytest.mark.parametrize("user", [50, 77])
-def test_gains_that_take_up_a_second_path_do_not_hide_it(user):
-    rng = np.random.default_rng(user)
-    channels = site_path("a", user, 0.1 * np.arange(60)) * radio_gains(rng, 60)
-    score = in_process(AutoLearner(LinkModel(Hardware(4, 64, (8, 8)), 0.1)), channels, 4, 0.1, rng)
-    assert score.nmse_db(slice(40, None)) < -22
+def test_gains_that_take_up_a_second_path_do_not_hide_it():
+    """Rounding moves a single run by 5 dB. With no doubt of the gains, these users lose 10."""
+    reached = []
+    for user, seed in itertools.product((50, 77), range(2)):
+        rng, model = np.random.default_rng([user, seed]), LinkModel(Hardware(4, 64, (8, 8)), 0.1)
+        channels = site_path("a", user, 0.1 * np.arange(70)) * radio_gains(rng, 70)
+        reached.append(in_process(AutoLearner(model), channels, 4, 0.1, rng).nmse_db(slice(50, 70)))
+    assert np.mean(reached) < -22.5
 
 
 def test_a_strong_first_pilot_does_not_look_transposed(rng):

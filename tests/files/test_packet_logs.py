@@ -108,3 +108,25 @@ def test_plots_show_two_states_and_the_direct_path(lines):
         np.save(f"{name}.npy", CHANNEL[0] * np.append(np.ones(30), gain))
         run(f"plot estimate {name}.npy {TILE} --out {name}.png")
     assert not np.array_equal(imread("weak.png"), imread("strong.png"))
+
+
+@pytest.mark.parametrize("command", ["learn --log", "estimate --received"])
+def test_csi_with_a_row_for_each_subcarrier(lines, command, rng):
+    kind = Radio(1, 1e6 * np.arange(-1.5, 2), packets=True)
+    shifts = OPPOSITE[np.array([from_hex(line) for line in lines])]
+    heard = kind.hear(CHANNEL.repeat(4, axis=0), shifts, rng)["received"].T
+    rows = [
+        (x, k, y.real, y.imag)
+        for x, own in zip(lines, heard, strict=True)
+        for k, y in enumerate(own)
+    ]
+    write_log(["pattern,subcarrier,I,Q"], rows)
+    run(f"{command} log.csv {TILE} --frequencies 4x1e6 --packet-offsets --out h.npz")
+    run("beamform --channel h.npz --hex-out best.txt")
+    assert lost_db("best.txt") < 0.2
+
+
+def test_a_log_that_bears_nothing_out_gets_a_warning(lines, samples, capsys):
+    write_log(["pattern,rssi"], zip(lines, np.roll(20 * np.log10(np.abs(samples)), 1), strict=True))
+    run("learn --log log.csv --design first.npz --out h.npz")
+    assert "cannot yet vouch" in capsys.readouterr().err

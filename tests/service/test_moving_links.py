@@ -1,9 +1,11 @@
 """Times, predicted beams and travel, as a caller meets them."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
-from rispilot import InputError, Local
+from rispilot import InputError, Local, RispilotWarning
 from tests.support.cases import nmse_db, normal, radio
 from tests.support.links import through_client
 
@@ -74,7 +76,8 @@ def test_the_beam_for_a_later_time_beats_that_of_the_last_estimate(client, link_
         assert beam.gain_db == pytest.approx(best, abs=0.5)
     assert delivered_db(stale, channels[43]) < best - 2
     # Long after, only the statistics are left, and the link claims no more than they give.
-    assert link.beamform(time=1e3).gain_db < best + 1
+    with pytest.warns(RispilotWarning, match="cannot yet vouch") if direct else nullcontext():
+        assert link.beamform(time=1e3).gain_db < best + 1
 
 
 def test_times_that_cannot_be_used_are_refused(client, link_id):

@@ -37,9 +37,14 @@ _PACKET_CAUSES = (
     "a sudden change of the channel; a change of the receiver's gain, which belongs in "
     "pilot_symbols; or patterns other than those that were applied"
 )
+_UNSURE_CAUSES = (
+    "too few packets; a direct path too weak for these patterns, which a link's own would mend; "
+    "or readings that do not line up with their patterns"
+)
+_UNPREDICTED = 0.55
 UNSURE_BEAM = (
-    "The link cannot yet vouch for gain_db, which may be off by more than 1 dB. It has seen too "
-    "few frames, or its latest ones were not as it expected. Send more, with its own patterns."
+    "The link cannot yet vouch for gain_db, which may be off by more than 1 dB. Send more frames. "
+    f"If that does not help, look for {_UNEVEN}; {_UNSURE_CAUSES.partition('; ')[2]}."
 )
 _DOUBTS: dict[Doubt, str] = {
     "zeros": (
@@ -105,6 +110,16 @@ def about_unobserved(estimate: Estimate, estimator: Estimator) -> list[str]:
     floor = estimator.calibration.floor
     modelled = estimate.error / estimator.kernel().power(estimator.hardware.elements)
     return [_DOUBTS["unobserved"]] if floor > 2 * modelled else []
+
+
+def about_held_back(estimator: Estimator) -> list[str]:
+    """Say when a kernel that was learned from packets failed to predict some of them."""
+    if estimator.calibration.floor <= _UNPREDICTED:
+        return []
+    return [
+        "Packets that were held back were not predicted by the others, so this estimate and any "
+        f"beam on it may be wrong. Likely causes: {_UNSURE_CAUSES}."
+    ]
 
 
 def about_samples(values: np.ndarray, power_only: bool, unknowable: list[Unknowable]) -> list[str]:

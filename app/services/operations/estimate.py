@@ -24,7 +24,9 @@ def estimate(job: EstimateJob, _: Catalogue) -> EstimateReply:
     if source.origin == "learned" and frames < _FEW_FRAMES:
         warnings.append(advice.LEARNED_FROM_FEW)
     result = estimator.mmse(received)
-    if source.origin == "learned" and not unknowable:
+    if source.origin == "learned" and unknowable:
+        warnings += advice.about_held_back(estimator)
+    elif source.origin == "learned":
         warnings += advice.about_unobserved(result, estimator)
     if received.power_only or not about:
         warnings += advice.about_fit(estimator, received, result, source.origin, source.noise_given)

@@ -155,7 +155,9 @@ def read_received(
     symbols = without_missing(request, symbols, shape[0] * shape[1], count)
     values = values.reshape(-1, count, patterns.chains).astype(complex, copy=False)
     observed = Observation.of_frames(patterns, values, indices, symbols, hardware.subcarriers)
-    return replace(observed, power_only=True) if request.power_db is not None else observed
+    if request.power_db is None:
+        return observed
+    return replace(observed, power_only=True).without_stand_ins()
 
 
 def read_samples(request: ReceivedSpec) -> np.ndarray | None:

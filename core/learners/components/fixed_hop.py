@@ -25,7 +25,7 @@ _DAMPING = 0.7
 # The power per entry that the model leaves unexplained: at first, at least, and when it has failed.
 FIRST_MISFIT, _LEAST_MISFIT, FAILED_MISFIT = 0.1, 1e-6, 5e-3
 # A real hop has weak paths from everywhere, which its spectrum would prune.
-_PRIOR_FLOOR = 1.5e-3
+_PRIOR_FLOOR = 1e-3
 _FEWEST_SNAPSHOTS, RETRY_PERIOD = 3, 96
 
 

@@ -20,6 +20,7 @@ _LEAST_JITTER = 1e-11
 _WHITE_RANGE = 1e-5, 0.5
 # The samples' worth of evidence for a variance to stay as it is.
 _HELD = 0.5
+_ALL_ALONG = 0.9
 
 
 class Offsets(NamedTuple):
@@ -73,10 +74,8 @@ class Fit:
     def __init__(self, block: PacketBlock, prior: Prior, start: Offsets) -> None:
         self.block, self.prior, self.start, layout = block, prior, start, block.layout
         samples = block.samples * layout.turns(start.values)
-        self._modes, self._grid = (
-            Modes.of(block.varying(samples)),
-            grid_of(block.frames[0].hardware),
-        )
+        flat, self._grid = samples.reshape(-1, samples.shape[2]), grid_of(block.frames[0].hardware)
+        self._modes = Modes.beside(flat, block.varying(samples), layout.ramps)
         self._counts = len(samples) * np.array(self._modes.counts(samples.shape[2]))
         self.kernel = prior.kernel(self._grid)
         self._cross = block.rows @ self.kernel
@@ -108,6 +107,17 @@ class Fit:
     def direct_level(self) -> float:
         """The direct path's."""
         return float(np.average(self.prior.direct[: len(self._counts)], weights=self._counts))
+
+    @property
+    def inferred(self) -> float:
+        """The share of the channel's power that a two-state surface could have conjugated.
+
+        That is what lies along the offsets' own modes, if hardly any lies beside them.
+        """
+        states = self.block.frames[0].hardware.ris_states
+        powers = self.prior.cascaded[: len(self._counts)] * self._counts
+        alike = states is not None and len(states) == 2 and len(powers) > 1
+        return 0.5 if alike and powers[0] > _ALL_ALONG * powers.sum() else 0.0
 
     @property
     def surprises(self) -> Real:

@@ -48,6 +48,8 @@ _CHANGED = 25.0
 _MISS_DB, _BEYOND_DB = 0.6, 0.8
 # The share of the beam's power that may be unknown, for a claim that no packet has tried.
 _UNTRIED = 2e-3
+# The least NMSE of a first frame, which nothing has checked.
+_UNCHECKED = 0.5
 _REPEAT_PERIOD, _FEWEST_WITH_REPEAT = 4, 8
 
 
@@ -61,13 +63,15 @@ class Progress:
         numbers: those of the block's frames.
         rows: the rows that it has learned from since it began, or began afresh.
         miss_db: how far the latest frame's strongest packet was from what was expected of it.
+        missed: the share of the channel's power that all its packets showed to be unknown.
     """
 
     numbers: Real
     count: int = 0
     time: float = -1.0
     rows: int = 0
-    miss_db: float = 0.0
+    miss_db: float = np.inf
+    missed: float = _UNCHECKED
 
 
 class PacketLearner(Learner):
@@ -109,14 +113,14 @@ class PacketLearner(Learner):
         elif mature and misfit:
             doubts.append("misfit")
         rows = fresh if fit is None else before.rows + fresh
-        miss_db = np.inf if fit is None else self._miss_db(packets, time)
+        miss_db, missed = (np.inf, _UNCHECKED) if fit is None else self._misses(packets, time)
         fit = fit or self._begun(packets, time)
         settled = rows > self._most_rows + fresh and not misfit
         steps = _STEPS * fresh / len(fit.noises) * (_SETTLED_SHARE if settled else 1)
         for _ in range(max(round(steps), 1)):
             fit = Fit(fit.block, fit.improved(self.model.noise_variance is not None), fit.offsets)
         numbers = np.append(before.numbers, before.count)[-len(fit.block.frames) :]
-        progress = replace(progress, numbers=numbers, rows=rows, miss_db=miss_db)
+        progress = replace(progress, numbers=numbers, rows=rows, miss_db=miss_db, missed=missed)
         after = type(self)(self.model, progress, fit)
         belief = fit.at(time)
         nmse_db = decibels(after._nmse(belief))
@@ -216,8 +220,9 @@ class PacketLearner(Learner):
 
     @property
     def _floor(self) -> float:
-        """With two states and moduli alone, half the channel is only inferred from the rest."""
-        return 0.5 if "conjugate" in self.unknowable else 0.0
+        """What the latest frame missed; or half, where that much is only inferred from the rest."""
+        inferred = 0.5 if "conjugate" in self.unknowable else self._fit.inferred if self._fit else 0
+        return max(self._progress.missed, inferred)
 
     @cached_property
     def _next(self) -> Belief:
@@ -226,7 +231,7 @@ class PacketLearner(Learner):
 
     def _at(self, time: float | None) -> Belief:
         assert self._fit is not None
-        return self._next if time is None else self._fit.at(time)
+        return self._next if time is None or time == self._time(None) else self._fit.at(time)
 
     def _time(self, time: float | None) -> float:
         """Return the time of the next frame, which without one comes at the usual pace."""
@@ -264,20 +269,26 @@ class PacketLearner(Learner):
         return Fit(PacketBlock(frames[-count:], times[-count:]), prior, start)
 
     def _predicted(self, packets: Packets, time: float) -> Complex:
-        belief = self._next if time == self._time(None) else self._at(time)
+        belief = self._at(time)
         alone = PacketBlock([packets], np.zeros(1))
         return np.asarray(alone.rows @ belief.mean + alone.direct_rows @ belief.direct)
 
-    def _miss_db(self, packets: Packets, time: float) -> float:
+    def _misses(self, packets: Packets, time: float) -> tuple[float, float]:
+        """Return `miss_db` and `missed`, from how the packets were predicted before they came."""
+        assert self._fit is not None
+        layout, predicted = packets.layout, self._predicted(packets, time)
         expected, heard = (
-            packets.layout.by_packet(power(each)).sum(axis=(0, 2))
-            for each in (self._predicted(packets, time), packets.samples)
+            layout.by_packet(power(each)).sum(axis=(0, 2)) for each in (predicted, packets.samples)
         )
-        misses = (
-            abs(decibels(heard[i] / (expected[i] or 1e-300)))
-            for i in (expected.argmax(), heard.argmax())
-        )
-        return max(misses)
+        strongest = [expected.argmax(), heard.argmax()]
+        miss_db = max(abs(decibels(heard[i] / (expected[i] or 1e-300))) for i in strongest)
+        aligned = packets.samples * layout.turns(layout.against(packets.samples, predicted))
+        noise = self._fit.prior.noise + packets.rounding * power(aligned).mean()
+        noise *= 1 - 0.5 / (layout.size * aligned.shape[2])
+        # A packet's own phase hides half of the error along it, which may be most of it.
+        error = 2 * (power(aligned - predicted).mean() - noise)
+        error = max(error, 0.0) / power(packets.seen.rows()).sum(axis=1).mean()
+        return miss_db, float(error / (error + power(self._at(time).mean).mean() or 1.0))
 
     def _within_window(self) -> Self:
         """Return it without a fit whose frames the link no longer holds."""

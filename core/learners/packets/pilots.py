@@ -39,7 +39,8 @@ def as_packets(
     frame, heard = max(zip(frames, powers, strict=True), key=lambda pair: pair[1].max())
     direct = power(belief.direct).mean() ** 0.5 if belief.direct.size else 0.0
     references = direct + _SHARES * (heard.max() ** 0.5 - direct)
-    enough = references**2 > _MARGIN * spread * (1 - _SHARES**2)
+    # What the fit has put down to noise may be channel, which a stronger reference would show.
+    enough = references**2 > _MARGIN * (spread * (1 - _SHARES**2) + _AUDIBLE * fit.noises.mean())
     share = _SHARES[enough.argmax() if enough.any() else -1]
     anchor = frame.patterns.select(heard.argmax(keepdims=True))
     patterns = held(designed.with_shifts(shifts), anchor, share, hardware, rng)
