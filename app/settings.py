@@ -34,7 +34,7 @@ class Limits:
     frames: int = 100_000
     window: int = 2000
     links: int = 10_000
-    link_entries: int = 2048
+    link_entries: int = 16_384
     design_storage_bytes: int = 1024 * MIB
     seconds: int = 120
     memory_bytes: int = 2048 * MIB

@@ -15,6 +15,7 @@ SECTIONS = (
     "tracking",
     "wideband",
     "testbed",
+    "sizes",
     "ablation",
     "scaling",
     "load",

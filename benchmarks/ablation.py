@@ -98,7 +98,7 @@ def variants(parts, constants):
 
 def one_subcarrier(bench):
     parts = *blank_components(LinkModel(HARDWARE)), *RULES
-    constants = {field.name for field in fields(Tuning)} - {"without", *OF_A_BAND}
+    constants = {field.name for field in fields(Tuning)} - {"without", "dense_entries", *OF_A_BAND}
     _table(bench, HARDWARE, cases, variants(parts, constants))
 
 

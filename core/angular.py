@@ -9,8 +9,9 @@ from rispilot.core.arrays import Complex, Integers, Real
 
 
 def _along_axes(values: Complex, matrices: list[Complex]) -> Complex:
-    """Apply one matrix to each of the last three axes."""
-    antennas, rows, cols = matrices
+    """Apply one matrix to each of the last three axes; to many in single precision, in that."""
+    single = values.dtype in (np.complex64, np.float32) and values.ndim > 3
+    antennas, rows, cols = (each.astype(np.complex64) if single else each for each in matrices)
     partial = rows @ (values.reshape(-1, values.shape[-1]) @ cols.T).reshape(*values.shape[:-1], -1)
     flat = antennas @ partial.reshape(*partial.shape[:-2], -1)
     return np.asarray(flat.reshape(*flat.shape[:-1], *partial.shape[-2:]))
@@ -45,6 +46,25 @@ class AngularGrid:
     def analyse(self, vectors: Complex) -> Complex:
         """Return d_k^H v, (..., *points), for vectors (..., D)."""
         return _along_axes(vectors.reshape(*vectors.shape[:-1], *self.shape), self._analysis)
+
+    def synthesise(self, gains: Complex) -> Complex:
+        """Return the sums of gains[k] d_k, (..., D), for gains (..., *points)."""
+        antennas, rows, cols = (each.astype(gains.dtype) for each in self._by_entry)
+        # The antennas go first, as that leaves the least to do.
+        partial = antennas @ gains.reshape(*gains.shape[:-2], -1)
+        partial = rows @ partial.reshape(*partial.shape[:-1], *self.points[1:])
+        return np.asarray(
+            (partial.reshape(-1, self.points[2]) @ cols.T).reshape(*gains.shape[:-3], -1)
+        )
+
+    def resampled(self, values: Real, other: "AngularGrid") -> Real:
+        """Return d^H K d for the atoms of `other`, but with every lag of K counted once.
+
+        K is the sum of values[k] d_k d_k^H. Between a grid twice the array's size and any other,
+        this converts a spectrum one way and a quadratic form the other, up to that grid's `atoms`.
+        """
+        waves = [axis.conj().T for axis in other._by_lag]
+        return _along_axes(_along_axes(values, self._by_lag), waves).real
 
     def covariance(self, spectrum: Real, dtype: type = np.complex128) -> Complex:
         """Return the sum of spectrum[k] d_k d_k^H, (D, D)."""

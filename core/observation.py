@@ -82,7 +82,7 @@ class Observation:
         """
         symbols = np.broadcast_to(self.snapshot_symbols, self.snapshots.shape[:2])
         levels = np.ma.divide(np.abs(self.snapshots).max(axis=2), np.abs(symbols))
-        low = (levels < _STAND_IN * np.ma.median(levels, axis=1, keepdims=True)).filled(False)
+        low = (levels < _STAND_IN * np.median(levels.compressed().tolist() or [0])).filled(False)
         if not low.any():
             return self
         return replace(self, symbols=np.where(low, 0j, symbols).reshape(self.values.shape[:3]))

@@ -42,11 +42,13 @@ def joint(users: Users, pilots: int, rng: np.random.Generator) -> list[Patterns]
         return [Patterns.at_antennas(each.phase_shifts, hardware.antennas) for each in found]
     # Exchanging pilots takes one row out at a time, of one user's posterior.
     one_row = len(users.problems) == hardware.rf_chains == 1
-    rough = small and all(problem.approximate for problem in users.problems)
+    rough = all(problem.approximate for problem in users.problems)
     filling = partial(greedy, polish=one_row and not rough)
     start = users.as_one(
         filling if small or hardware.rf_chains > 1 else _along_eigenvectors, pilots, rng
     )
+    if rough and not small:
+        return [start]  # A few gradients would take as long as the link's whole frame.
     # Each of several users could reach its own bound only with all the pilots.
     bound = users.bound_db(pilots) if len(users.problems) == 1 else -np.inf
     rivals = [start] if small and (one_row or hardware.discrete) else []

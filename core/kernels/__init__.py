@@ -8,6 +8,7 @@ from rispilot.core.kernels.forms import from_form
 from rispilot.core.kernels.joined import JoinedKernel
 from rispilot.core.kernels.kronecker import KroneckerKernel
 from rispilot.core.kernels.sets import Listed
+from rispilot.core.kernels.waves import WaveKernel
 from rispilot.core.kernels.wide import WideKernel
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "Kernel",
     "KroneckerKernel",
     "Listed",
+    "WaveKernel",
     "WideKernel",
     "check_cost",
     "checked_covariance",

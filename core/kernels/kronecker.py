@@ -3,9 +3,9 @@
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import eigh, qr
+from scipy.linalg import eigh
 
-from rispilot.core.arrays import Complex, Real, complex_normal, power
+from rispilot.core.arrays import Complex, Real
 from rispilot.core.kernels.base import (
     Explained,
     Footprint,
@@ -16,11 +16,9 @@ from rispilot.core.kernels.base import (
     is_small,
     nearest_patterns,
 )
+from rispilot.core.kernels.iterative import MARGIN, leading_eigenpairs, seen_latent
 from rispilot.core.patterns import Patterns
 from rispilot.core.roots import inverse_root
-
-_KRYLOV_DEPTH = 3
-_KRYLOV_MARGIN = 16
 
 
 class KroneckerKernel(Kernel):
@@ -98,15 +96,7 @@ class KroneckerKernel(Kernel):
         return self._eigenpairs(count)[1].select(slice(count))
 
     def latent(self, patterns: Patterns) -> Latent:
-        if is_small(self.size):
-            return super().latent(patterns)
-        cross = self.cross(patterns)
-        values, vectors = np.linalg.eigh(patterns.apply(cross.conj()).T)
-        kept = values > max(values[-1], 0) * len(values) * np.finfo(float).eps
-        root, vectors = np.sqrt(values[kept]), vectors[:, kept]
-        loadings = (vectors / root).T @ cross.conj()
-        unseen = self.diagonal().ravel() - power(loadings).sum(axis=0)
-        return Latent(vectors * root, loadings, unseen.clip(0))
+        return super().latent(patterns) if is_small(self.size) else seen_latent(self, patterns)
 
     def pull(self, patterns: Patterns, rows: Complex) -> Patterns:
         # Contracting the antennas first spares M products with every N x N term.
@@ -160,10 +150,11 @@ class KroneckerKernel(Kernel):
             return self._separable_eigenpairs(count)
         # The result depends on how many pairs are sought, so a larger search never stands in for a
         # smaller one. Counts are rounded up, so that near ones share theirs.
-        step = max(2 ** (count.bit_length() - 3), _KRYLOV_MARGIN)
+        step = max(2 ** (count.bit_length() - 3), MARGIN)
         sought = -(-count // step) * step
         if sought not in self._leading:
-            self._leading[sought] = self._krylov_eigenpairs(sought)
+            values, vectors = leading_eigenpairs(self, sought)
+            self._leading[sought] = values, nearest_patterns(vectors, self.antennas)
         return self._leading[sought]
 
     def _separable_eigenpairs(self, count: int) -> tuple[Real, Patterns]:
@@ -177,31 +168,3 @@ class KroneckerKernel(Kernel):
         return values[order], Patterns(
             bs_vectors.T[bs_index, None], ris_vectors.T[ris_index].conj()
         )
-
-    def _krylov_eigenpairs(self, count: int) -> tuple[Real, Patterns]:
-        """Block Lanczos in single precision, from a fixed random block smoothed once by K."""
-        unit = self.power(self.columns) / self.size
-        search = self.scaled(1 / unit, np.complex64)
-        width = min(count + _KRYLOV_MARGIN, self.size)
-        rng = np.random.default_rng(0)
-        sides = (
-            complex_normal(rng, width, 1, self.antennas),
-            complex_normal(rng, width, self.columns),
-        )
-        image = search.cross(Patterns(*(side.astype(np.complex64) for side in sides)))
-        height = min(width * _KRYLOV_DEPTH, self.size)
-        basis = np.empty((height, self.size), np.complex64)
-        projected = np.zeros((height, height), np.complex64)
-        for start in range(0, height, width):
-            end = min(start + width, height)
-            block = image[: end - start]
-            for _ in range(2):
-                block = block - (block.conj() @ basis[:start].T).conj() @ basis[:start]
-                block = qr(block.T, mode="economic", check_finite=False)[0].T
-            basis[start:end] = block
-            image = search.apply(block)
-            projected[start:end, :end] = (image.conj() @ basis[:end].T).conj()
-        values, vectors = np.linalg.eigh(projected)
-        leading = (vectors[:, ::-1][:, :count].conj().T @ basis).conj()
-        values = values[::-1][:count].clip(0).astype(float) * unit
-        return values, nearest_patterns(leading, self.antennas)

@@ -58,7 +58,7 @@ class AutoLearner(Learner):
     def learn(self, frame: Frame) -> tuple[Self, FrameEstimate]:
         sent = without_zeros(frame)
         drift, turn = self._drift(sent)
-        item = evidence(sent, self.model.hardware, drift if len(drift) else None)
+        item = evidence(sent, self.model.hardware, drift if len(drift) else None, self.model.large)
         if item.parts:
             state, item = self.state.admitting(self.model, item)
             belief = self._belief if state is self.state else belief_of(self.model, state)
@@ -110,10 +110,7 @@ class AutoLearner(Learner):
     def problem(self) -> Problem:
         if not (forecasts := self._belief.forecasts(None)):
             return self.statistics
-        moments = [
-            each.covariance() + each.mean_moment() + _LATE_SHARE * each.kernel for each in forecasts
-        ]
-        kernel = self._belief.joined(moments, abs(self.state.centre) ** 2)
+        kernel = self._belief.moment(forecasts, abs(self.state.centre) ** 2, 1.0, _LATE_SHARE)
         return self._problem(kernel, self.statistics.calibration)
 
     def unknown(self, time: float | None = None) -> Problem:
@@ -122,9 +119,7 @@ class AutoLearner(Learner):
             return replace(self.statistics, calibration=Calibration(state.accuracy.factor))
         # The next gain is unknown too, so some pilot must look along the mean.
         jitter, gain = state.jitter.total, abs(state.centre) ** 2
-        kernel = belief.joined(
-            [each.covariance() + jitter * each.mean_moment() for each in forecasts], gain
-        )
+        kernel = belief.moment(forecasts, gain, jitter)
         mean, left = belief.channels(forecasts)[1], kernel.power(elements)
         share = left / (left + (1 - jitter) * gain * energy(mean) / len(mean))
         return self._problem(kernel, Calibration(state.accuracy.factor, share=share))
@@ -139,8 +134,8 @@ class AutoLearner(Learner):
         if not (forecasts := belief.forecasts(time)):
             return super().expected_channels(time)
         snapshots, mean = belief.channels(forecasts)
-        error, count = belief.joined([each.covariance() for each in forecasts], 1.0), len(mean)
-        factor = np.hstack([mean.T / count**0.5, leading_factor(error.dense())])
+        error, count = belief.moment(forecasts, 1.0), len(mean)
+        factor = np.hstack([mean.T / count**0.5, leading_factor(error)])
         cascaded = as_channels(factor, hardware)
         direct = np.zeros((*cascaded.shape[:2], hardware.columns - hardware.elements), complex)
         paths = state.direct.ahead(belief.time_of(time) - state.frames[-1].time)
@@ -155,11 +150,15 @@ class AutoLearner(Learner):
             return True
         if not (forecasts := belief.forecasts(time)):
             return False
-        kept = power(belief.channels(forecasts)[1]).mean() * abs(state.frames[-1].gain.value) ** 2
+        gain = abs(state.jitter.rms * state.centre) ** 2
+        if abs(np.log(gain / abs(state.frames[-1].gain.value) ** 2)) > _POWER_STRAY:
+            return False
+        kept = gain * power(belief.channels(forecasts)[1]).mean()
         ratios = kept / state.powers[-_AGREEING:]
         if state.seen > self.model.tuning.trial_frames:  # By now it follows a power that moves.
             return bool(np.log(ratios.max()) > -_POWER_STRAY)
-        return len(ratios) == _AGREEING and bool((np.abs(np.log(ratios)) < _POWER_STRAY).all())
+        settled = len(ratios) == _AGREEING and belief.window.stride > 1
+        return settled and bool((np.abs(np.log(ratios)) < _POWER_STRAY).all())
 
     def _problem(self, cascaded: Kernel, calibration: Calibration) -> Problem:
         hardware = self.model.hardware

@@ -11,9 +11,10 @@ from rispilot.core.kernels import DenseKernel, Kernel, Listed, WideKernel
 from rispilot.core.kernels.terms import Term
 from rispilot.core.learners.base import LinkModel
 from rispilot.core.learners.belief import Belief, Blend, Prior, Tested
-from rispilot.core.learners.blocks import hermitian, precision, whitener
+from rispilot.core.learners.blocks import Matrix, hermitian, precision, whitener
 from rispilot.core.learners.components.base import Terms
 from rispilot.core.learners.evidence import Evidence
+from rispilot.core.learners.large_belief import LargeBelief
 from rispilot.core.learners.mixture import Test
 from rispilot.core.learners.modes import Modes
 from rispilot.core.learners.state import State
@@ -30,6 +31,8 @@ _LOADING = 1e-6
 
 def belief_of(model: LinkModel, state: State) -> Belief:
     """Return the belief that suits the link."""
+    if model.large:
+        return LargeBelief(model, state)
     return Belief(model, state) if state.modes is None else BandBelief(model, state)
 
 
@@ -156,7 +159,7 @@ class BandBelief(Belief):
         kernel = self.joined([each.covariance() for each in forecasts], 1.0)
         return [Prior(*self.channels(forecasts), kernel)]
 
-    def _gram(self, kernel: Complex | Terms, rows: Complex, chosen: Integers) -> Complex:
+    def _gram(self, kernel: Matrix | Terms, rows: Complex, chosen: Integers) -> Complex:
         """Return the covariance of the rows' samples on some modes, pilot after pilot."""
         if not isinstance(kernel, tuple):
             return np.kron(rows @ kernel @ rows.conj().T, np.diag(self.modes.powers[chosen]))

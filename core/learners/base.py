@@ -9,10 +9,13 @@ from typing import ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from scipy.linalg import eigh
 
+from rispilot.core.angular import angular_grid
 from rispilot.core.arrays import Complex
 from rispilot.core.designs import Beam, Problem
 from rispilot.core.hardware import Hardware, Unknowable
-from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel, KroneckerKernel
+from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel, KroneckerKernel, WaveKernel
+from rispilot.core.kernels.base import is_small
+from rispilot.core.kernels.iterative import leading_eigenpairs
 from rispilot.core.learners.tuning import Tuning
 from rispilot.core.observation import Observation
 from rispilot.core.patterns import Patterns
@@ -33,6 +36,13 @@ class LinkModel:
     window: int = 100
     kernel: Kernel | None = None
     tuning: Tuning = field(default_factory=Tuning)
+
+    @property
+    def large(self) -> bool:
+        """Whether it is learned as plane waves alone, with no matrix over all its entries."""
+        hardware = self.hardware
+        plain = hardware.frequencies is None and self.kernel is None
+        return plain and hardware.antennas * hardware.elements > self.tuning.dense_entries
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +156,7 @@ class Learner(ABC):
 
     def expected_channels(self, time: float | None = None) -> Expected:
         """Return what it expects of a frame at `time`, or of the next."""
-        factor = leading_factor(self.statistics.kernel.dense())
+        factor = leading_factor(self.statistics.kernel)
         return Expected(as_channels(factor, self.model.hardware), 1)
 
     def vouches(self, beam: Beam, time: float | None = None) -> bool:
@@ -175,19 +185,26 @@ class Learner(ABC):
 def white_kernel(hardware: Hardware, level: float) -> Kernel:
     """Return the kernel that assumes nothing but each entry's power, and a strong direct path."""
     antennas = np.eye(hardware.antennas, dtype=complex)
-    cascaded = KroneckerKernel(
-        level * antennas[None], np.eye(hardware.elements, dtype=complex)[None]
-    )
+    cascaded: Kernel
+    if is_small(hardware.elements // 2):
+        cascaded = KroneckerKernel(
+            level * antennas[None], np.eye(hardware.elements, dtype=complex)[None]
+        )
+    else:
+        grid = angular_grid(hardware.grid, (1, 1, 1))
+        cascaded = WaveKernel.of(grid, np.full(grid.points, level / grid.atoms))
     if not hardware.direct_path:
         return cascaded
     direct = DenseKernel(level * ASSUMED_DIRECT_GAIN * antennas, hardware.antennas)
     return JoinedKernel(cascaded, direct)
 
 
-def leading_factor(covariance: Complex) -> Complex:
-    """Return R, (D, k), where R R^H is `covariance` in its few strongest directions."""
-    size = len(covariance)
-    values, vectors = eigh(covariance, subset_by_index=[max(size - _BEAM_MODES, 0), size - 1])
+def leading_factor(kernel: Kernel) -> Complex:
+    """Return R, (D, k), where R R^H is `kernel` in its few strongest directions."""
+    if not is_small(size := kernel.size):
+        values, rows = leading_eigenpairs(kernel, _BEAM_MODES)
+        return np.asarray(rows.T * np.sqrt(values))
+    values, vectors = eigh(kernel.dense(), subset_by_index=[max(size - _BEAM_MODES, 0), size - 1])
     return np.asarray(vectors * np.sqrt(values.clip(0)))[:, ::-1]
 
 

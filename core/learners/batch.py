@@ -14,6 +14,8 @@ from rispilot.core.observation import Observation
 PARTS, MOST_FRAMES, PACKET_FRAMES = 10, 256, 4
 # Frames with the same rows share one factorisation, which may then be larger.
 _JOINT_ROWS = 768
+# Its kernel is stored as a matrix in any case.
+_DENSE_ENTRIES = 10**9
 # One packet in so many.
 _HELD_BACK = 5
 
@@ -28,7 +30,9 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
     if isinstance(frame, Observation) and model.hardware.unknowable(frame.power_only):
         return _of_packets(model, frame)
     # Samples in no order have no past to follow.
-    tuning = replace(model.tuning, without=frozenset({"still"}), block_frames=1)
+    tuning = replace(
+        model.tuning, without=frozenset({"still"}), block_frames=1, dense_entries=_DENSE_ENTRIES
+    )
     count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.snapshots)
     each = model.hardware.subcarriers
     parts, held = [slice(index, None, PARTS) for index in range(min(count, PARTS))], []

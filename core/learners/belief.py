@@ -11,7 +11,7 @@ from scipy.linalg import blas
 from rispilot.core.arrays import Complex, Integers, Real
 from rispilot.core.kernels import DenseKernel, Kernel
 from rispilot.core.learners.base import ASSUMED_SNR, LinkModel, Probes
-from rispilot.core.learners.blocks import Block, definite
+from rispilot.core.learners.blocks import Block, Matrix, definite
 from rispilot.core.learners.components.base import Terms
 from rispilot.core.learners.doppler import pace
 from rispilot.core.learners.evidence import Evidence, Part
@@ -47,7 +47,7 @@ class Tested(NamedTuple):
 class Blend:
     """The components' `kernels` at some `weights`."""
 
-    kernels: Sequence[Complex | Terms]
+    kernels: Sequence[Matrix | Terms]
     weights: Real
     antennas: int
 
@@ -55,7 +55,7 @@ class Blend:
     def plain(self) -> Complex:
         """The sum of those that are matrices, (D, D)."""
         weighted = zip(self.weights, self.kernels, strict=True)
-        pairs = [(weight, each) for weight, each in weighted if not isinstance(each, tuple)]
+        pairs = [(weight, each) for weight, each in weighted if isinstance(each, np.ndarray)]
         total = np.zeros(pairs[0][1].size, np.complex64)
         for weight, kernel in pairs:
             total = blas.caxpy(kernel.ravel(), total, a=weight) if weight else total
@@ -87,7 +87,7 @@ class Belief:
     _tracks: dict[bytes, Track | None] = field(default_factory=dict)
 
     @cached_property
-    def kernels(self) -> list[Complex | Terms]:
+    def kernels(self) -> list[Matrix | Terms]:
         """Those of all the components, in the order of the weights."""
         return [
             kernel for each in self.state.components.values() for kernel in each.kernels(self.model)
@@ -183,6 +183,20 @@ class Belief:
         """Return `gain` times the kernel that has a covariance for each group that is followed."""
         return DenseKernel(definite(gain * covariances[0]), self.model.hardware.antennas)
 
+    def moment(
+        self, forecasts: Sequence[Forecast], gain: float, along: float = 0.0, late: float = 0.0
+    ) -> Kernel:
+        """Return `gain` times their errors' kernel, plus shares of their means' and their own."""
+        moments = [each.covariance() for each in forecasts]
+        for moment, each in zip(moments, forecasts, strict=True):
+            if along:
+                moment += along * each.mean_moment() + late * np.asarray(each.kernel)
+        return self.joined(moments, gain)
+
+    def prior(self, forecast: Forecast, level: float = 1.0) -> Kernel:
+        """Return `level` times the kernel of one forecast's error, to estimate by."""
+        return DenseKernel(level * forecast.covariance(), self.model.hardware.antennas)
+
     def channels(self, forecasts: Sequence[Forecast]) -> tuple[Integers, Complex]:
         """Return the snapshots that `forecasts` are for, and their mean channels, (k, D)."""
         return self.state.frames[-1].evidence.parts[0].snapshots, forecasts[0].mean.T
@@ -219,22 +233,17 @@ class Belief:
 
         `main` is the track of the first group that is followed, if the frame is tracked.
         """
-        state, item, antennas = (
-            self.state,
-            self.state.frames[-1].evidence,
-            self.model.hardware.antennas,
-        )
+        state, item = self.state, self.state.frames[-1].evidence
         rest, priors = np.arange(item.snapshots), []
         for part in item.parts if main else ():
             track = main if part is item.parts[0] else self.track(part.snapshots, blend)
             if track is not None and len(track.block.sizes) > 1:
                 forecast = track.forecast(state.time, frames=-1)
-                kernel = DenseKernel(forecast.covariance(), antennas)
-                priors.append(Prior(part.snapshots, forecast.mean.T, kernel))
+                priors.append(Prior(part.snapshots, forecast.mean.T, self.prior(forecast)))
                 rest = np.setdiff1d(rest, part.snapshots)
         if not len(rest):
             return priors
         # Tracked gains are on the scale of what is left to find out, and not of all the power.
         level = float(state.level / abs(state.centre) ** 2) if main else 1.0
-        kernel = DenseKernel((level * blend.plain).astype(complex), antennas)
+        kernel = self.prior(Forecast.without_past(blend.plain), level)
         return [*priors, Prior(rest, np.zeros((len(rest), kernel.size)), kernel)]

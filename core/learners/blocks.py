@@ -10,10 +10,13 @@ import numpy as np
 from scipy.linalg import get_blas_funcs
 
 from rispilot.core.arrays import Complex, Integers, Real, compressed, energy, power
-from rispilot.core.roots import hermitian_root, inverse_root, loaded
+from rispilot.core.kernels import WaveKernel
+from rispilot.core.roots import hermitian_root, inverse_root, loaded, lower_root
 
 # The ratios of a sample's largest possible variance to the noise that each precision bears.
 SINGLE_RANGE, DOUBLE_RANGE = 2e6, 1e10
+# A kernel, (D, D), or what stands in for one that is too large.
+Matrix = Complex | WaveKernel
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +158,7 @@ class Batch:
         """How many channels the blocks stand for."""
         return sum(float(block.weights.sum()) * len(block.sizes) for block in self.blocks)
 
-    def whiten(self, rows: Complex, kernel: Complex, extra_noise: float = 0.0) -> list[Whitened]:
+    def whiten(self, rows: Complex, kernel: Matrix, extra_noise: float = 0.0) -> list[Whitened]:
         """Whiten each block as seen through `rows`, which are laid out as the batch's own."""
         cross, result = rows @ kernel.astype(rows.dtype, copy=False), []
         for block, span in zip(self.blocks, self.spans, strict=True):
@@ -175,25 +178,32 @@ class Batch:
         With a = G^-1 y and R the rows' correlation, A = rows^H (a a^H * conj(R)) rows and
         B = rows^H (G^-1 * conj(R)) rows, summed over blocks and columns; * is entrywise.
         """
-        seen, alone = [], [rows[:0]]
-        expected = np.zeros((rows.shape[1],) * 2, rows.dtype)
+        seen, expected = self.scatter_factors(rows, whitened)
+        return gram_of_columns(seen), gram_of_columns(expected)
+
+    def scatter_factors(
+        self, rows: Complex, whitened: Sequence[Whitened]
+    ) -> tuple[Complex, Complex]:
+        """Return X and Y, where X^H X and Y^H Y are the A and B of `scatter`."""
+        seen, expected = [], []
         for block, span, (root, white, _, _) in zip(self.blocks, self.spans, whitened, strict=True):
             total, own = float(block.weights.sum()), rows[span]
             pulls = root.conj().T @ compressed(white * np.sqrt(block.weights)).astype(rows.dtype)
             if len(block.sizes) == 1:
                 seen.append(pulls.conj().T @ own)
-                alone.append((root * total**0.5) @ own)
+                expected.append((root * total**0.5) @ own)
                 continue
             inverse = root.conj().T @ root
             inverse *= total * block.row_correlation.conj()
-            expected += own.conj().T @ (inverse @ own)
+            lower = loaded(lower_root, inverse, 0.0)[0]
+            expected.append(
+                get_blas_funcs("trmm", (own,))(1, lower.conj(), own.T, side=1, lower=1).T
+            )
             factor = hermitian_root(block.correlation).astype(rows.dtype)
             # Row k of each column is sum_t factor[t, k] a_t^H rows_t.
             mixing = factor[block.frame_of].T[:, None, :] * pulls.conj().T
             seen.append(mixing.reshape(-1, len(own)) @ own)
-        if sum(map(len, alone)):
-            expected += gram_of_columns(np.concatenate(alone))
-        return gram_of_columns(np.concatenate(seen)), expected
+        return np.concatenate(seen), np.concatenate(expected)
 
 
 def gram_of_columns(matrix: Complex) -> Complex:

@@ -4,16 +4,26 @@ from rispilot.core.cost import Cost
 from rispilot.core.estimators import estimate_cost
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint
+from rispilot.core.kernels.waves import wave_footprint
 from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
 from rispilot.core.learners.batch import MOST_FRAMES, PACKET_FRAMES, PARTS
+from rispilot.core.learners.evidence import BEAMS
 from rispilot.core.learners.packets import packet_frame_cost
+from rispilot.core.learners.packets.prior import grid_of
 from rispilot.core.learners.tuning import Tuning
 
 _USUAL_NODES = 64
 
 
+def link_footprint(model: LinkModel) -> Footprint:
+    """Return the footprint of the kernel that a link designs for."""
+    if model.large:
+        return wave_footprint(model.hardware.grid, Tuning.block_rows)
+    return learned_footprint(model.hardware)
+
+
 def learned_footprint(hardware: Hardware) -> Footprint:
-    """Return the footprint of a learned kernel, which is dense. A band may grow wider still."""
+    """Return the footprint of a learned kernel that is dense. A band may grow wider still."""
     if hardware.frequencies is None:
         return Footprint(hardware.size**2)
     taps = Tuning.delay_spectra + 3
@@ -24,6 +34,8 @@ def learned_footprint(hardware: Hardware) -> Footprint:
 def frame_cost(model: LinkModel, frame: Frame) -> Cost:
     """Return the cost of one update of a link whose window is full of frames like this one."""
     hardware = model.hardware
+    if isinstance(frame, ChannelFrame) and model.large:
+        return link_cost(model, BEAMS, len(frame.channels))
     if isinstance(frame, ChannelFrame):
         # Whole channels share their rows, so the window costs as one frame of many samples.
         samples = len(frame.channels) * model.window
@@ -33,10 +45,23 @@ def frame_cost(model: LinkModel, frame: Frame) -> Cost:
     if hardware.unknowable(frame.power_only):
         return packet_frame_cost(hardware, frame, len(frame.snapshots))
     samples, rows = len(frame.snapshots), frame.snapshots[0].size
-    estimating = estimate_cost(hardware, learned_footprint(hardware), frame)
-    return (
-        window_cost(hardware, model.window, rows, samples) + _band_cost(hardware, rows) + estimating
-    )
+    estimating = estimate_cost(hardware, link_footprint(model), frame)
+    return link_cost(model, rows, samples) + _band_cost(hardware, rows) + estimating
+
+
+def link_cost(model: LinkModel, pilots: int = 1, samples: int = 1) -> Cost:
+    """Return the cost of one fit to a link's window, of frames of `samples` x `pilots` values."""
+    hardware, window = model.hardware, model.window
+    if hardware.packet_offsets:
+        return Cost.of(0, 8 * grid_of(hardware).size ** 2)
+    if not model.large:
+        return window_cost(hardware, window, pilots, samples)
+    size, block = hardware.size, max(Tuning.block_rows, 2 * pilots)
+    visited = 2 * block + min(window, 20) * pilots + 10 * pilots
+    products = visited * (wave_footprint(hardware.grid, block).entries + samples * pilots)
+    # The window's rows are in single precision, and so are most of the fit's.
+    entries = size * (window * pilots / 2 + 2 * visited + 300) + window * pilots * hardware.columns
+    return Cost.of(products + 20 * block**3, entries + 4 * samples * size + 12 * block**2)
 
 
 def batch_cost(hardware: Hardware, frame: Frame) -> Cost:
@@ -58,6 +83,8 @@ def batch_cost(hardware: Hardware, frame: Frame) -> Cost:
 
 def _band_cost(hardware: Hardware, rows: int) -> Cost:
     """Return what the components that have delays add to a fit."""
+    if hardware.frequencies is None:
+        return Cost()
     kernel, size = learned_footprint(hardware), hardware.size
     visited = max(Tuning.delay_step_rows, min(20 * rows, 4 * size))
     products = 3 * visited * kernel.products + kernel.nodes * size * (4e4 + 0.4 * size**2)

@@ -8,7 +8,7 @@ from rispilot.core.arrays import Complex, Real, energy
 from rispilot.core.estimators import Estimate, Estimator
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel
-from rispilot.core.learners.base import ASSUMED_SNR
+from rispilot.core.learners.base import ASSUMED_SNR, white_kernel
 from rispilot.core.learners.blocks import hermitian
 from rispilot.core.learners.evidence import evidence
 from rispilot.core.measurement import Measurement, turn_per_term
@@ -97,8 +97,7 @@ class DirectPath:
         drift, before = np.zeros((len(frame.snapshots), 3)), np.inf
         # The leak inflates the level, and a truer level finds more of the drift.
         while 0 < (level := evidence(frame, hardware, drift).white_level) < before / 2:
-            white = level * np.eye(hardware.antennas * hardware.elements, dtype=complex)
-            kernel = DenseKernel(white, hardware.antennas)
+            kernel = white_kernel(replace(hardware, direct_path=False), level)
             drift = self.estimate(frame, hardware, kernel, noise or level / ASSUMED_SNR).drift
             before = level
         return drift

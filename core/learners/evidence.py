@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.linalg import lapack
 
+from rispilot.core.angular import angular_grid
 from rispilot.core.arrays import Complex, Integers, Real, energy, power
 from rispilot.core.band import Band, Piece
 from rispilot.core.hardware import Hardware
@@ -21,6 +22,7 @@ from rispilot.core.observation import Observation
 _LOUDEST_SNAPSHOT = 100.0
 # Each part costs as a frame does, so only the largest are kept.
 MOST_PARTS = 8
+BEAMS = 128
 
 
 class Part(NamedTuple):
@@ -123,13 +125,22 @@ class _Reach(NamedTuple):
 _reaches: WeakKeyDictionary[Observation, list[_Reach]] = WeakKeyDictionary()
 
 
-def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evidence:
-    """Return the evidence of `frame`, turned back by the terms `drift`, (S, 3), if given."""
+def evidence(
+    frame: Frame, hardware: Hardware, drift: Real | None = None, large: bool = False
+) -> Evidence:
+    """Return the evidence of `frame`, turned back by the terms `drift`, (S, 3), if given.
+
+    Of whole channels, a `large` link takes only the strongest beams.
+    """
     if isinstance(frame, ChannelFrame):
         flat = frame.channels[:, :, : hardware.elements].reshape(len(frame.channels), -1)
-        heard = np.flatnonzero(power(flat).any(axis=1))
-        whole = Part(heard, identity(flat.shape[1]), b"whole", limited(flat[heard].T), 1.0)
-        return Evidence([whole] if len(heard) else [], len(flat), whole=True)
+        if not len(heard := np.flatnonzero(power(flat).any(axis=1))):
+            return Evidence([], len(flat), whole=True)
+        samples = limited(flat[heard].T)
+        if large:
+            return Evidence([_strongest_beams(heard, samples, hardware)], len(flat), whole=True)
+        whole = Part(heard, identity(flat.shape[1]), b"whole", samples, 1.0)
+        return Evidence([whole], len(flat), whole=True)
     if frame not in _reaches:
         alike = _by_snapshots if hardware.frequencies is None else _by_pilots
         _reaches[frame] = [_reach(frame, hardware, *each) for each in alike(_heard(frame))]
@@ -150,6 +161,14 @@ def evidence(frame: Frame, hardware: Hardware, drift: Real | None = None) -> Evi
     if len(_reaches[frame]) > 1 and len(steps := np.diff(_reaches[frame][0].sent)):
         comb = int(np.quantile(steps, 0.5, method="lower"))
     return Evidence(parts, len(values), False, noise_energy, noise_count, comb)
+
+
+def _strongest_beams(snapshots: Integers, channels: Complex, hardware: Hardware) -> Part:
+    grid = angular_grid(hardware.grid, (1, 1, 1))
+    beams = grid.analyse(channels.T).reshape(len(snapshots), -1).T / grid.size**0.5
+    chosen = np.sort(np.argsort(-power(beams).sum(axis=1))[:BEAMS])
+    rows = np.array([grid.atom(index).conj() / grid.size**0.5 for index in chosen], np.complex64)
+    return Part(snapshots, rows, chosen.tobytes(), beams[chosen], 1.0)
 
 
 def limited(samples: Complex) -> Complex:

@@ -172,7 +172,7 @@ class State:
             checkpoint["kept"].tolist(), checkpoint["gains"].tolist(), drifts, strict=False
         ):
             frame = without_zeros(window[int(number) - state.count])
-            item = evidence(frame, model.hardware, drift if len(drift) else None)
+            item = evidence(frame, model.hardware, drift if len(drift) else None, model.large)
             item = item.in_bins(state.modes.band) if state.modes else item
             frames.append(
                 Kept(int(number), time, item, drift, Gain(value, centre, bool(jumped)), noise)

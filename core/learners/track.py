@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import get_blas_funcs
 
 from rispilot.core.arrays import Complex, Real, power
-from rispilot.core.learners.blocks import Block, gram_of_columns, hermitian, precision
+from rispilot.core.learners.blocks import Block, Matrix, gram_of_columns, hermitian, precision
 from rispilot.core.learners.doppler import Doppler
 
 
@@ -21,20 +21,20 @@ class Forecast(NamedTuple):
         loadings: F, (n, D).
     """
 
-    kernel: Complex
+    kernel: Matrix
     mean: Complex
     loadings: Complex
 
     @classmethod
-    def without_past(cls, kernel: Complex, snapshots: int = 1) -> "Forecast":
+    def without_past(cls, kernel: Matrix, snapshots: int = 1) -> "Forecast":
         """Return the forecast that knows only the kernel."""
         size = len(kernel)
         return cls(kernel, np.zeros((size, snapshots), complex), np.zeros((0, size), complex))
 
     def covariance(self) -> Complex:
-        """Return that of the error."""
+        """Return that of the error, if the kernel is a matrix."""
         explained = hermitian(gram_of_columns(self.loadings)) if len(self.loadings) else 0
-        return np.asarray(self.kernel - explained, complex)
+        return np.asarray(np.asarray(self.kernel) - explained, complex)
 
     def mean_moment(self) -> Complex:
         """Return the snapshots' mean of mean mean^H."""
@@ -60,12 +60,12 @@ class Track:
 
     block: Block
     doppler: Doppler
-    kernel: Complex
+    kernel: Matrix
     cross: Complex
     gram: Complex
 
     @classmethod
-    def of(cls, block: Block, doppler: Doppler, kernel: Complex) -> "Track":
+    def of(cls, block: Block, doppler: Doppler, kernel: Matrix) -> "Track":
         """Return the track of `block`."""
         rows: Complex = block.rows.astype(
             precision(len(kernel), len(block.sizes), block.noise.min())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rispilot.core.arrays import Complex, Real
-from rispilot.core.learners.blocks import precision
+from rispilot.core.learners.blocks import Matrix, precision
 from rispilot.core.learners.evidence import Part
 from rispilot.core.learners.track import Track
 from rispilot.core.roots import hermitian_root
@@ -34,7 +34,7 @@ class Trial:
     past_noise: Complex
 
     @classmethod
-    def alone(cls, part: Part, kernels: Sequence[Complex], noise: float) -> "Trial":
+    def alone(cls, part: Part, kernels: Sequence[Matrix], noise: float) -> "Trial":
         """Return the trial of a frame that has no past; `noise` sets the precision."""
         rows: Complex = part.rows.astype(precision(part.rows.shape[1], 1, noise))
         grams = [rows @ kernel @ rows.conj().T for kernel in kernels]
@@ -67,7 +67,7 @@ class Trial:
         )
 
     @classmethod
-    def after(cls, past: Track, part: Part, time: float, kernels: Sequence[Complex]) -> "Trial":
+    def after(cls, past: Track, part: Part, time: float, kernels: Sequence[Matrix]) -> "Trial":
         """Return the trial of a frame at `time`, which `past` predicts as X y.
 
         The error is then sum_t B_t h_t + noise over all the frames, with B_t = -X_t rows_t for

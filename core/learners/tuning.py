@@ -13,6 +13,9 @@ class Tuning:
     # The components and rules to do without, by name.
     without: frozenset[str] = frozenset()
 
+    # Above so many entries a link is `large`. That is a matter of speed, and not of accuracy.
+    dense_entries: int = 1280
+
     # The frames that are one Gaussian observation: at most so many, and about so many rows.
     block_frames: int = 32
     block_rows: int = 256

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rispilot.core.angular import angular_grid
 from rispilot.core.errors import InputError
 from rispilot.core.estimators.mmse import posterior
 from rispilot.core.kernels import (
@@ -12,6 +13,7 @@ from rispilot.core.kernels import (
     checked_dense,
     hops_kernel,
 )
+from rispilot.core.kernels.waves import WaveKernel, along_waves
 from rispilot.core.patterns import Patterns
 from tests.support.cases import covariance, normal, sensing
 
@@ -92,3 +94,21 @@ def test_a_matrix_that_is_no_covariance_is_refused(matrix, message):
 def test_a_strong_direct_path_hides_no_fault():
     with pytest.raises(InputError, match="indefinite"):
         checked_dense(np.diag([1, -0.5, 1e9]).astype(complex), 1, "kernel", direct=True)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 5), (3, 2, 4)])
+def test_a_wave_kernel_is_its_matrix(shape, rng):
+    grid = angular_grid(shape, (3, 3, 3))
+    spectrum, atoms = rng.random(grid.points), np.array([grid.atom(k) for k in range(grid.atoms)])
+    known = 0.1 * normal(rng, 2, grid.size).astype(np.complex64)
+    matrix = (atoms.T * spectrum.ravel()) @ atoms.conj() - known.conj().T @ known
+    kernel, dense = WaveKernel.of(grid, spectrum).plus(known, -1), DenseKernel(matrix, shape[0])
+    rows, combiners = normal(rng, 3, grid.size), normal(rng, 2, shape[0])
+    shifts = normal(rng, kernel.columns)
+    assert np.allclose(kernel.dense(), matrix) and np.allclose(rows @ kernel, rows @ matrix)
+    assert np.allclose(kernel.diagonal(), dense.diagonal())
+    assert np.allclose(kernel.surface_form(combiners), dense.surface_form(combiners))
+    assert np.allclose(kernel.antenna_form(shifts), dense.antenna_form(shifts))
+    assert np.allclose(kernel.eigenvalues(3), dense.eigenvalues(3)[:3], rtol=1e-3)
+    seen = np.sum(np.abs(rows @ atoms.T) ** 2, axis=0)
+    assert np.allclose(along_waves(rows, grid).ravel(), seen)

@@ -33,7 +33,7 @@ def first_of(frames: Frame, hardware: Hardware) -> Frame:
 
 
 def require_learnable(hardware: Hardware, limits: Limits, field: str) -> None:
-    """Refuse a geometry too large for the learner, which works on whole matrices."""
+    """Refuse a geometry too large for the learner."""
     what = "antennas x elements of a learned kernel"
     limits.require("link_entries", hardware.antennas * hardware.elements, what, field)
 
@@ -46,7 +46,7 @@ def require_learnable_scale(frame: Frame, learner: Learner, field: str) -> None:
         # Without phases a direct path cannot be taken out first.
         level = float(power(frame.demodulated()).mean()) / hardware.elements
     else:
-        level = evidence(frame, hardware).white_level
+        level = evidence(frame, hardware, large=learner.model.large).white_level
     if level == 0 and not 0 < np.abs(values).max() < POWER_RANGE[0]:
         return  # There is no path, which is no fault.
     if not POWER_RANGE[0] <= level <= POWER_RANGE[1]:

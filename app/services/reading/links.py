@@ -28,8 +28,8 @@ from rispilot.app.store import records
 from rispilot.app.store.records import Tree
 from rispilot.core.designs import Problem, design_cost
 from rispilot.core.kernels.wide import MOST_TAPS
-from rispilot.core.learners import ChannelFrame, Frame, PaperLearner
-from rispilot.core.learners.cost import frame_cost, learned_footprint, window_cost
+from rispilot.core.learners import ChannelFrame, Frame, LinkModel, PaperLearner
+from rispilot.core.learners.cost import frame_cost, link_cost, link_footprint, window_cost
 
 
 class LinkSettings(NamedTuple):
@@ -54,10 +54,11 @@ def read_settings(request: PutLinkRequest, stored: Catalogue) -> LinkSettings:
     limits = stored.limits
     hardware, described = read_hardware(request, limits)
     require_learnable(hardware, limits, "elements")
+    if request.learner == "paper":
+        limits.afford(window_cost(hardware, request.window), "elements")
     if hardware.packet_offsets and request.learner == "paper":
         raise InputError("The paper learner knows no packet_offsets. Use auto.", "learner")
     limits.require("window", request.window, "frames in a window", "window")
-    limits.afford(window_cost(hardware, request.window), "window")
     tree: Tree = {
         "hardware": described,
         "noise_variance": request.noise_variance,
@@ -65,6 +66,9 @@ def read_settings(request: PutLinkRequest, stored: Catalogue) -> LinkSettings:
         "learner": request.learner,
     }
     prior = read_kernel(request, hardware, limits)
+    model = LinkModel(hardware, window=request.window, kernel=prior and prior.kernel)
+    limits.afford(link_cost(replace(model, window=1)), "elements")
+    limits.afford(link_cost(model), "window")
     if prior is not None and request.kernel is not None:
         if request.noise_variance is not None:
             checked_noise(request.noise_variance, prior.kernel, hardware)
@@ -101,7 +105,7 @@ def read_update(request: UpdateRequest, stored: Catalogue) -> UpdateJob:
     if (pilots := request.next_pilots) is not None:
         limits.require("pilots", pilots, "pilots", "next_pilots")
         limits.afford(
-            design_cost(hardware, learned_footprint(hardware), pilots, "armo-joint"), "next_pilots"
+            design_cost(hardware, link_footprint(link.model), pilots, "armo-joint"), "next_pilots"
         )
     else:
         refuse_beside(request, ["next_time"], "it is the time of next_pilots, which is not given")
@@ -144,7 +148,7 @@ def read_link_kernel(request: LinkKernelRequest, stored: Catalogue) -> Problem:
     problem = stored.links.current(request.link).learner.statistics
     taps = min(problem.kernel.footprint.nodes, MOST_TAPS) or 1
     sending = stored.limits.reply_cost(taps * problem.kernel.size**2, request.encoding)
-    stored.limits.afford(sending, "encoding")
+    stored.limits.afford(sending, "link")
     return problem
 
 

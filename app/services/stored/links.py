@@ -112,6 +112,7 @@ class LinkCache:
         """Remember `link`, which the store now holds."""
         hardware, size = link.model.hardware, link.model.hardware.size
         learned = (170 if hardware.frequencies is None else 800) * size**2
+        learned = 2**14 * size if link.model.large else learned
         return self._cache.put(link.id, link, learned + sum(_bytes(f, size) for f in link.window))
 
     def keep_design(self, link: Link, design_id: str, record: bytes) -> None:

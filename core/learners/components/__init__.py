@@ -9,6 +9,7 @@ from rispilot.core.learners.components.coupled import CoupledWaves
 from rispilot.core.learners.components.delayed_hop import DelayedHop
 from rispilot.core.learners.components.delayed_waves import DelayedWaves
 from rispilot.core.learners.components.fixed_hop import FixedHop
+from rispilot.core.learners.components.large_waves import LargeWaves
 from rispilot.core.learners.components.plain import Given, Still, Unstructured, White
 from rispilot.core.learners.components.waves import Waves
 
@@ -17,6 +18,8 @@ __all__ = ["Component", "Lesson", "Role", "blank_components"]
 
 def blank_components(model: LinkModel, band: Band | None = None) -> dict[str, Component]:
     """Return a link's components by name, before any frame."""
+    if model.large:
+        return {"large waves": LargeWaves.blank(model)}
     every: dict[str, Component] = {
         "waves": Waves.blank(model),
         "fixed hop": FixedHop.blank(model) if band is None else DelayedHop.blank(model, band),

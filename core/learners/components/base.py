@@ -12,6 +12,7 @@ from rispilot.core.arrays import Complex
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels.terms import Term
 from rispilot.core.learners.base import LinkModel
+from rispilot.core.learners.blocks import Matrix
 from rispilot.core.learners.window import Window
 
 # The independent terms of one kernel.
@@ -88,7 +89,7 @@ class Component(ABC):
     ROLES: ClassVar[tuple[Role, ...]]
 
     @abstractmethod
-    def kernels(self, model: LinkModel) -> Sequence[Complex | Terms]:
+    def kernels(self, model: LinkModel) -> Sequence[Matrix | Terms]:
         """Return its kernels, in single precision and at a mean diagonal of one.
 
         Each is a matrix K, (D, D), which over a band holds for every mode; or terms on its nodes.

@@ -1,5 +1,6 @@
 """Fit a kernel that is a sum of plane waves, by the likelihood of the raw pilots."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -46,8 +47,20 @@ def step(
     evidence for staying as it is, which is `inertia` times the usual. Where no pilot looked, an
     atom is scaled by `fade` instead. The result is floored, and sums to one.
     """
+    return step_by(grid, spectrum, [grid.spectrum(half) for half in scatter], tuning, fade, inertia)
+
+
+def step_by(
+    grid: AngularGrid,
+    spectrum: Real,
+    halves: Sequence[Real],
+    tuning: Tuning,
+    fade: float | Real,
+    inertia: float,
+) -> Real:
+    """As `step`, given d_k^H A d_k and d_k^H B d_k."""
     cell, held = spectrum.astype(float) * (grid.atoms / grid.size), inertia * tuning.inertia
-    seen, expected = (cell * grid.spectrum(half).clip(0) for half in scatter)
+    seen, expected = (cell * half.clip(0) for half in halves)
     moved, floor = cell * (seen + held * fade) / (expected + held), tuning.angle_floor
     return np.asarray(moved * ((1 - floor) / moved.sum()) + floor / grid.atoms, np.float32)
 
