@@ -10,6 +10,7 @@ from rispilot.core.designs.bound import bound_db
 from rispilot.core.estimators import AS_MODELLED, Calibration, Estimator
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel
+from rispilot.core.kernels.base import is_small
 from rispilot.core.measurement import drift_basis
 from rispilot.core.patterns import Patterns
 
@@ -81,6 +82,18 @@ class Problem:
             rows, noise, share = len(values), noise / len(band.basis), values.sum() / total
         bound = bound_db(values, share * total, rows, energy, noise) + decibels(share)
         return self.calibration._replace(floor=0.0).nmse_db(10 ** (bound / 10))
+
+    def sweep_db(self) -> float:
+        """Return the NMSE of one ideal pilot for each entry."""
+        hardware, kernel = self.hardware, self.cascaded
+        pilots = -(-kernel.size // hardware.rf_chains)
+        if is_small(kernel.size):
+            return self.bound_db(pilots)
+        # All the eigenvalues would cost too much. Equal ones are the hardest case.
+        snr = kernel.power(hardware.elements) / kernel.size / self.noise_variance
+        return self.calibration._replace(floor=0.0).nmse_db(
+            1 / (1 + snr * pilots * hardware.pilot_energy / kernel.size)
+        )
 
     def space(self, pilots: int, single_range: float, double_range: float) -> "SearchSpace":
         """Return the problem scaled for a search.

@@ -86,10 +86,8 @@ class WaveKernel(Kernel):
 
     def apply(self, rows: Complex) -> Complex:
         grid, real = _grid(self.shape), rows.real.dtype
-        powers, total = (
-            self.powers.astype(real),
-            np.empty(rows.shape, np.result_type(rows, np.complex64)),
-        )
+        powers = self.powers.astype(real)
+        total = np.empty(rows.shape, np.result_type(rows, np.complex64))
         for part in _parts(len(rows), grid):
             gains = grid.analyse(rows[part].conj())
             gains *= powers

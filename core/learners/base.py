@@ -177,9 +177,7 @@ class Learner(ABC):
             estimate = self.problem.estimator(frame.patterns).mmse(frame)
             return FrameEstimate(estimate.channels, estimate.nmse_db, estimate.fit)
         # The error of a channel made elsewhere is unknown; quote that of one orthogonal sweep.
-        hardware = self.model.hardware
-        sweep = -(-hardware.antennas * hardware.elements // hardware.rf_chains)
-        return FrameEstimate(frame.channels, self.statistics.bound_db(sweep))
+        return FrameEstimate(frame.channels, self.statistics.sweep_db())
 
 
 def white_kernel(hardware: Hardware, level: float) -> Kernel:

@@ -24,6 +24,7 @@ from rispilot.core.learners.window import Window
 
 # The snapshots from which the gain's jitter is judged.
 _JITTER_SNAPSHOTS = 4
+# A frame's gain is doubted in full up to so many times the kernel's own level.
 _DOUBTED_LEVEL = 20.0
 
 

@@ -45,6 +45,14 @@ def test_one_whole_channel_gives_a_beam_and_a_kernel():
         assert (flat.conj() @ kernel @ flat).real > 10 * kernel.trace().real
 
 
+def test_a_whole_channel_is_quoted_the_error_of_a_sweep(rng):
+    channel = np.exp(2j * np.pi * rng.random((4, 1600)))
+    with Local() as local:
+        link = local.create_link("large", antennas=4, elements=(40, 40), noise_variance=0.1)
+        quoted = link.update(channel=channel).predicted_nmse_db
+    assert quoted == pytest.approx(-10 * np.log10(1600 / 0.1), abs=3)
+
+
 def test_the_limit_on_entries(server, link_id):
     with Client(server.url) as client:
         client.create_link(link_id, antennas=16, elements=(32, 32)).delete()

@@ -37,14 +37,14 @@ _PACKET_CAUSES = (
     "a sudden change of the channel; a change of the receiver's gain, which belongs in "
     "pilot_symbols; or patterns other than those that were applied"
 )
-_UNSURE_CAUSES = (
-    "too few packets; a direct path too weak for these patterns, which a link's own would mend; "
+_LASTING_CAUSES = (
+    "a direct path too weak for these patterns, which a link's own would mend; "
     "or readings that do not line up with their patterns"
 )
 _UNPREDICTED = 0.55
 UNSURE_BEAM = (
     "The link cannot yet vouch for gain_db, which may be off by more than 1 dB. Send more frames. "
-    f"If that does not help, look for {_UNEVEN}; {_UNSURE_CAUSES.partition('; ')[2]}."
+    f"If that does not help, look for {_UNEVEN}; {_LASTING_CAUSES}."
 )
 _DOUBTS: dict[Doubt, str] = {
     "zeros": (
@@ -118,7 +118,7 @@ def about_held_back(estimator: Estimator) -> list[str]:
         return []
     return [
         "Packets that were held back were not predicted by the others, so this estimate and any "
-        f"beam on it may be wrong. Likely causes: {_UNSURE_CAUSES}."
+        f"beam on it may be wrong. Likely causes: too few packets; {_LASTING_CAUSES}."
     ]
 
 

@@ -8,10 +8,9 @@ from typing import Self
 import numpy as np
 
 from rispilot.core.arrays import Complex, Real, decibels, power
-from rispilot.core.cost import Cost
 from rispilot.core.designs import Beam, Problem, beamform
 from rispilot.core.estimators import Calibration
-from rispilot.core.hardware import Hardware, Unknowable
+from rispilot.core.hardware import Unknowable
 from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel, KroneckerKernel
 from rispilot.core.learners import diagnosis
 from rispilot.core.learners.base import (
@@ -28,20 +27,16 @@ from rispilot.core.learners.blocks import definite
 from rispilot.core.learners.checkpoints import arrays_of, restored
 from rispilot.core.learners.doppler import pace
 from rispilot.core.learners.packets.block import PacketBlock
+from rispilot.core.learners.packets.cost import STEPS, block_rows
 from rispilot.core.learners.packets.fit import Belief, Fit, Offsets
 from rispilot.core.learners.packets.pilots import as_packets
-from rispilot.core.learners.packets.prior import TUNING, Prior, grid_of
+from rispilot.core.learners.packets.prior import TUNING, Prior
 from rispilot.core.observation import Observation
-from rispilot.core.offsets import MOST_GROUPS
 from rispilot.core.packets import Packets
 from rispilot.core.patterns import Patterns
 
-# A block has about so many rows for each entry of the channel, within these limits.
-_ROWS_EACH, _ROWS = 1.25, (192, 1024)
-# Fewer, if many sets of samples have offsets of their own: this limits sets x rows x rows.
-_MOST_PAIRS = 2**21
-# The steps that a whole block of new packets gets, and the share of those once a block has passed.
-_STEPS, _SETTLED_SHARE = 24, 0.5
+# The share of its steps that a frame gets once a whole block has passed.
+_SETTLED_SHARE = 0.5
 # The median surprise at which the past only misleads.
 _CHANGED = 25.0
 # Of a beam's gain, in dB: what its latest trial may have missed by, and what it may claim beyond.
@@ -104,10 +99,8 @@ class PacketLearner(Learner):
             return after, self.recall(frame)._replace(doubts=tuple(doubts))
         fit, fresh = self._continued(packets, time), packets.samples.shape[1]
         surprises = np.ones(1) if fit is None else fit.surprises[-fresh:]
-        misfit, mature = (
-            diagnosis.misfits(surprises.mean() / 2, fresh),
-            before.rows > self._most_rows,
-        )
+        misfit = diagnosis.misfits(surprises.mean() / 2, fresh)
+        mature = before.rows > self._most_rows
         if mature and fresh > 2 and np.median(surprises) > _CHANGED:
             fit, doubts = None, [*doubts, "changed"]
         elif mature and misfit:
@@ -116,7 +109,7 @@ class PacketLearner(Learner):
         miss_db, missed = (np.inf, _UNCHECKED) if fit is None else self._misses(packets, time)
         fit = fit or self._begun(packets, time)
         settled = rows > self._most_rows + fresh and not misfit
-        steps = _STEPS * fresh / len(fit.noises) * (_SETTLED_SHARE if settled else 1)
+        steps = STEPS * fresh / len(fit.noises) * (_SETTLED_SHARE if settled else 1)
         for _ in range(max(round(steps), 1)):
             fit = Fit(fit.block, fit.improved(self.model.noise_variance is not None), fit.offsets)
         numbers = np.append(before.numbers, before.count)[-len(fit.block.frames) :]
@@ -192,9 +185,8 @@ class PacketLearner(Learner):
         belief, hardware = self._at(time), self.model.hardware
         tried = self._fit.block.frames[-1].patterns.phase_shifts
         channels, shifts = self._channels(belief), np.vstack([beam.phase_shifts, tried])
-        gains = power(Patterns.at_antennas(shifts, hardware.antennas).observe(channels)).mean(
-            (0, 2)
-        )
+        heard = Patterns.at_antennas(shifts, hardware.antennas).observe(channels)
+        gains = power(heard).mean(axis=(0, 2))
         if gains[0] < gains[1:].max() * 10 ** (_BEYOND_DB / 10):
             return True
         rows = np.kron(np.eye(len(belief.covariance) // hardware.elements), beam.phase_shifts)
@@ -209,7 +201,7 @@ class PacketLearner(Learner):
 
     @property
     def _most_rows(self) -> float:
-        return _block_rows(self.model.hardware, len(self._fit.start.values) if self._fit else 1)
+        return block_rows(self.model.hardware, len(self._fit.start.values) if self._fit else 1)
 
     @property
     def _noise(self) -> float:
@@ -314,10 +306,8 @@ class PacketLearner(Learner):
 
     def _problem(self, covariance: Complex, noise: float) -> Problem:
         assert self._fit is not None
-        hardware, antennas = (
-            self.model.hardware,
-            np.eye(self.model.hardware.antennas, dtype=complex),
-        )
+        hardware = self.model.hardware
+        antennas = np.eye(hardware.antennas, dtype=complex)
         kernel: Kernel = DenseKernel(definite(covariance), hardware.antennas)
         if hardware.digital:
             kernel = KroneckerKernel(antennas[None], definite(covariance)[None])
@@ -325,21 +315,3 @@ class PacketLearner(Learner):
             direct = DenseKernel(self._fit.direct_level * antennas, hardware.antennas)
             kernel = JoinedKernel(kernel, direct)
         return Problem(kernel, hardware, noise, True)
-
-
-def packet_frame_cost(hardware: Hardware, frame: Observation, snapshots: int) -> Cost:
-    """Return the cost of learning from so many of the `snapshots` of `frame`."""
-    fresh = frame.values.shape[2] * (1 if hardware.digital else hardware.rf_chains)
-    columns = snapshots * (hardware.antennas if hardware.digital else 1)
-    sets = columns if frame.power_only else snapshots // hardware.subcarriers
-    rows, size = max(_block_rows(hardware, sets), fresh), grid_of(hardware).size
-    groups = min(columns // sets, MOST_GROUPS)
-    step = rows * (3 * size * (size + rows) + 4 * groups * rows**2 + 6 * rows * columns)
-    step += sets * groups * rows**2 * (rows + 600)
-    held = rows**2 * (12 + 6 * groups + 5 * sets) + 8 * size**2 + 20 * rows * columns
-    return Cost.of((_STEPS * fresh / rows + 2) * step, held)
-
-
-def _block_rows(hardware: Hardware, sets: int) -> float:
-    usual = np.clip(_ROWS_EACH * grid_of(hardware).size, *_ROWS)
-    return float(min(usual, (_MOST_PAIRS / sets) ** 0.5))
