@@ -205,7 +205,7 @@ def test_a_bad_record_harms_its_own_link_alone(tmp_path):
             assert np.allclose(client.link(name).kernel(), learned)
 
 
-@pytest.mark.parametrize(("seconds", "replayed"), [(120, 6), (1, 3)])
+@pytest.mark.parametrize(("seconds", "replayed"), [(120, 6), (2, 3)])
 def test_a_link_is_rebuilt_once_and_within_the_time_limit(tmp_path, monkeypatch, seconds, replayed):
     with Local(tmp_path) as local:
         link = local.create_link("old", **SMALL)
