@@ -13,6 +13,7 @@ from rispilot.core.estimators import Calibration
 from rispilot.core.kernels import Kernel
 from rispilot.core.learners.band_belief import belief_of
 from rispilot.core.learners.base import (
+    ASSUMED_SNR,
     ChannelFrame,
     Checkpoint,
     Expected,
@@ -127,7 +128,7 @@ class AutoLearner(Learner):
     @cached_property
     def _sure(self) -> Belief:
         """Doubt of the gains keeps the pilots honest, but would only shrink a beam's claim."""
-        return self._belief.with_known_gains()
+        return self._belief.for_beams()
 
     def expected_channels(self, time: float | None = None) -> Expected:
         state, belief, hardware = self.state, self._sure, self.model.hardware
@@ -177,5 +178,9 @@ class AutoLearner(Learner):
             return direct.first_drift(frame, hardware, self.model.noise_variance or 0.0), 0j
         problem = self.problem
         cascaded = problem.kernel.band or problem.cascaded
-        found = direct.estimate(frame, hardware, cascaded, problem.noise_variance)
+        noise = problem.noise_variance
+        if self.model.noise_variance is None and self.state.noise.wanting:
+            # A drift can hide a repeat's noise. Trusted then, the next repeat would drag it off.
+            noise = max(noise, self.state.level / ASSUMED_SNR)
+        found = direct.estimate(frame, hardware, cascaded, noise)
         return found.drift, direct.turn(found.channels[:, :, hardware.elements :])

@@ -100,9 +100,14 @@ class Belief:
         vars(other)["kernels"] = self.kernels
         return other
 
-    def with_known_gains(self) -> Self:
-        """Return the belief that takes the fitted gains to be exact."""
+    def for_beams(self) -> Self:
+        """Return the belief that takes the fitted gains to be exact.
+
+        Beside a steady direct path even a weak forecast counts, as it gives a beam its phase.
+        """
         tuning = replace(self.model.tuning, gain_doubt=0.0)
+        if self.state.frames and self.state.direct.is_steady(self.state.frames[-1].gain.value):
+            tuning = replace(tuning, tracking_nats=0.0)
         return self.revised(self.state, replace(self.model, tuning=tuning))
 
     @cached_property

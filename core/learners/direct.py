@@ -18,6 +18,8 @@ from rispilot.core.observation import Observation
 _LOADING = 0.05
 # A drift of so many deviations is a new carrier offset, and a lesser one moves it by this share.
 _NEW_CARRIER, _CARRIER_RATE = 3.0, 0.2
+# A steady path's moment in one frame is within this share of its mean.
+_STEADY = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +43,15 @@ class DirectPath:
         """Return the path before any frame."""
         return cls(np.zeros((hardware.antennas,) * 2, complex), np.zeros(0, complex))
 
+    def is_steady(self, gain: complex) -> bool:
+        """Return whether there is a path, and the latest, at its frame's `gain`, is as usual."""
+        if not self.latest.size:
+            return False
+        return energy(_moment(gain * self.latest) - self.moment) < _STEADY**2 * energy(self.moment)
+
     def after(self, paths: Complex, gain: complex, lag: float, rate: float) -> "DirectPath":
         """Take in the `paths`, (S, M, 0 or 1), of a frame with `gain`, `lag` after the last."""
-        columns, latest = paths.transpose(1, 0, 2).reshape(len(self.moment), -1), paths / gain
-        moment = self.moment + rate * (columns @ columns.conj().T / len(paths) - self.moment)
+        moment, latest = self.moment + rate * (_moment(paths) - self.moment), paths / gain
         comparable = lag and latest.shape == self.latest.shape
         spin = float(np.angle(np.vdot(self.latest, latest))) / lag if comparable else 0.0
         return replace(self, moment=hermitian(moment), latest=latest, spin=spin)
@@ -101,3 +108,8 @@ class DirectPath:
             drift = self.estimate(frame, hardware, kernel, noise or level / ASSUMED_SNR).drift
             before = level
         return drift
+
+
+def _moment(paths: Complex) -> Complex:
+    columns = paths.transpose(1, 0, 2).reshape(paths.shape[1], -1)
+    return np.asarray(columns @ columns.conj().T / len(paths))

@@ -189,9 +189,11 @@ class Update:
             # With a direct path, all of the samples that it does not explain may be scrambled.
             loose = item.white_level / self.part.noise_gain * self.model.hardware.direct_path
             plain = root if not self.tracked and len(item.parts) == 1 else None
+            # Patterns in quadrature with that path steady the moduli too, but can be predicted.
+            foreseen = energy(test.errors) < energy(test.trial.mean) / 2
             if diagnosis.is_transposed(frame, plain):
                 self.doubts.append("transposed")
-            elif diagnosis.has_scrambled_phases(frame, max(self.noise, loose)):
+            elif not foreseen and diagnosis.has_scrambled_phases(frame, max(self.noise, loose)):
                 self.doubts.append("phases")
             elif diagnosis.misfits(fit, len(test.errors) + item.noise_count):
                 self.doubts.append("misfit")

@@ -46,6 +46,17 @@ def phases(rng, *shape):
     return np.exp(2j * np.pi * rng.random(shape))
 
 
+@pytest.mark.parametrize("case", [1, 5])
+def test_a_strong_direct_path_is_met_in_phase_from_the_second_frame(local, case):
+    """Here tracking begins late, and the drift hides the noise of the first repeats."""
+    kind, rng = Radio(carrier_deg=85), np.random.default_rng([15, 9, case])
+    channels = kind.channels("b", rng.integers(160), 50).repeat(9, axis=0)
+    link = local.create_link("tile", **kind.settings(OPPOSITE))
+    trial = run_link(link, kind, channels, OPPOSITE, 32, rng)
+    assert trial.lost[1:].max() < 1 and trial.lost[-2:].max() < 0.3
+    assert all(update.predicted_nmse_db < -5 for update in trial.updates[-2:])
+
+
 @pytest.mark.parametrize(
     ("kind", "site", "direct_db", "states"),
     [
