@@ -36,7 +36,7 @@ from rispilot.core.learners.window import Kept
 # An estimate that the link does not learn from may come late, when the forecast no longer holds.
 _LATE_SHARE = 1e-3
 # So many frames must agree with a forecast, to within this log of their power.
-_AGREEING, _POWER_STRAY = 3, 0.25
+_AGREEING, _POWER_STRAY = 3, 0.21
 
 
 class AutoLearner(Learner):
@@ -157,7 +157,9 @@ class AutoLearner(Learner):
         kept = gain * power(belief.channels(forecasts)[1]).mean()
         ratios = kept / state.powers[-_AGREEING:]
         if state.seen > self.model.tuning.trial_frames:  # By now it follows a power that moves.
-            return bool(np.log(ratios.max()) > -_POWER_STRAY)
+            # But with a phase to fit in each frame, a change that it foresees is mostly its own.
+            stray = abs(np.log(ratios[-1])) if state.jitter.scrambled else -np.log(ratios.max())
+            return bool(stray < _POWER_STRAY)
         settled = len(ratios) == _AGREEING and belief.window.stride > 1
         return settled and bool((np.abs(np.log(ratios)) < _POWER_STRAY).all())
 

@@ -57,6 +57,14 @@ def test_a_strong_direct_path_is_met_in_phase_from_the_second_frame(local, case)
     assert all(update.predicted_nmse_db < -5 for update in trial.updates[-2:])
 
 
+def test_a_forecast_whose_power_strays_is_not_vouched_for(local):
+    kind, rng = Radio(carrier_deg=85), np.random.default_rng([22, 9, 17])
+    channels = kind.channels("b", rng.integers(160), 30, 0.01 * np.arange(2001))[:173]
+    link = local.create_link("tile", **kind.settings(OPPOSITE))
+    trial = run_link(link, kind, channels, OPPOSITE, 16, rng)
+    assert np.abs(trial.overclaimed[~trial.warned]).max() < 1 and trial.warned[32:].mean() < 0.25
+
+
 @pytest.mark.parametrize(
     ("kind", "site", "direct_db", "states"),
     [
