@@ -1,11 +1,13 @@
 """Radios that keep no phase, as a caller meets them."""
 
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from rispilot import InputError, Local
+from rispilot.core.learners import AutoLearner
 from tests.support.cases import (
     DATA,
     band,
@@ -57,12 +59,16 @@ def test_a_strong_direct_path_is_met_in_phase_from_the_second_frame(local, case)
     assert all(update.predicted_nmse_db < -5 for update in trial.updates[-2:])
 
 
-def test_a_forecast_whose_power_strays_is_not_vouched_for(local):
-    kind, rng = Radio(carrier_deg=85), np.random.default_rng([22, 9, 17])
-    channels = kind.channels("b", rng.integers(160), 30, 0.01 * np.arange(2001))[:173]
-    link = local.create_link("tile", **kind.settings(OPPOSITE))
-    trial = run_link(link, kind, channels, OPPOSITE, 16, rng)
-    assert np.abs(trial.overclaimed[~trial.warned]).max() < 1 and trial.warned[32:].mean() < 0.25
+def test_a_forecast_whose_power_strays_is_not_vouched_for(local, monkeypatch, rng):
+    asked, vouches = [], AutoLearner.vouches
+    monkeypatch.setattr(AutoLearner, "vouches", lambda own, *_, **__: asked.append(own))
+    kind = Radio(carrier_deg=85)
+    link = local.create_link("tile", **kind.settings(OPPOSITE, SHAPE))
+    run_link(link, kind, staying(kind, "b", 25, 36), OPPOSITE, 12, rng)
+    model, state = asked[-1].model, asked[-1].state
+    for stray_db, vouched in (0, True), (1.3, False), (-1.3, False):
+        seen = replace(state, powers=state.powers * 10 ** (stray_db / 10))
+        assert vouches(AutoLearner(model, seen), None) == vouched
 
 
 @pytest.mark.parametrize(
