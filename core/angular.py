@@ -33,7 +33,7 @@ class AngularGrid:
             for n, points in zip(shape, self.points, strict=True)
         ]
         self._by_entry = [waves[n - 1 :] for waves, n in zip(self._by_lag, shape, strict=True)]
-        self._analysis = [waves.conj().T.copy() for waves in self._by_entry]
+        self.analysis = [waves.conj().T.copy() for waves in self._by_entry]
         self._lag_shape = tuple(2 * n - 1 for n in shape)
 
     def atom(self, index: int) -> Complex:
@@ -43,9 +43,14 @@ class AngularGrid:
         )
         return np.asarray((a[:, None, None] * b[:, None] * c).ravel())
 
+    def sum_of(self, gains: Complex, places: tuple[Integers, Integers, Integers]) -> Complex:
+        """Return the sum of gains[k] d_k, (D,), for a few atoms at these `places` on the axes."""
+        a, b, c = (waves[:, each] for waves, each in zip(self._by_entry, places, strict=True))
+        return np.asarray(((a * gains)[:, None] * b).reshape(-1, len(gains)) @ c.T).ravel()
+
     def analyse(self, vectors: Complex) -> Complex:
         """Return d_k^H v, (..., *points), for vectors (..., D)."""
-        return _along_axes(vectors.reshape(*vectors.shape[:-1], *self.shape), self._analysis)
+        return _along_axes(vectors.reshape(*vectors.shape[:-1], *self.shape), self.analysis)
 
     def synthesise(self, gains: Complex) -> Complex:
         """Return the sums of gains[k] d_k, (..., D), for gains (..., *points)."""

@@ -4,18 +4,16 @@ Each solves for the cascaded channel where no direct path reaches, so that none 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
 from rispilot.core.angular import AngularGrid, angular_grid
-from rispilot.core.arrays import Complex, Real, energy, power
+from rispilot.core.arrays import Complex, power
+from rispilot.core.compiled.pursuit import Dictionary, as_real, pursue
 from rispilot.core.cost import Cost
 from rispilot.core.hardware import Hardware
-from rispilot.core.kernels.base import is_small
 from rispilot.core.measurement import RANK_TOLERANCE, Measurement
-from rispilot.core.patterns import Patterns
 
 _FINE_GRID_SIZE = 1024
 _SPARSE = 0.4
@@ -47,27 +45,24 @@ def least_squares(measurement: Measurement) -> Solver:
 
 def matching_pursuit(measurement: Measurement, noise_variance: float) -> Solver:
     """Return OMP over an oversampled angular dictionary, stopping at the noise level."""
-    hardware, cascaded = measurement.hardware, measurement.cascaded
-    factor = _oversampling(hardware)
-    grid = angular_grid(hardware.grid, (factor,) * 3)
-    # |A d|^2 for each atom d is a sum over pilots of the antennas' part times the surface's.
-    antennas = angular_grid((hardware.antennas, 1, 1), (factor, 1, 1)).analyse(cascaded.combiners)
-    surface = angular_grid((1, *hardware.grid[1:]), (1, factor, factor)).analyse(
-        cascaded.phase_shifts.conj()
-    )
-    seen = np.tensordot(power(antennas).sum(axis=1)[..., 0, 0], power(surface)[:, 0], (0, 0))
-    for direction in measurement.direct_basis.T:
-        seen -= power(grid.analyse(cascaded.mix(direction[None].conj())[0].conj()))
-    # Atoms that the pilots barely see would be picked for noise, and then blown up.
-    weights = 1 / np.maximum(seen, max(0.1 * float(seen.mean()), _faintest(measurement) ** 2))
-    sensing = _sensing(cascaded, grid.size)
-    floor = int(measurement.live.sum()) * noise_variance
-    return _beside_direct(
-        measurement,
-        lambda samples: np.array(
-            [_pursue(measurement, sensing, grid, weights, floor, y) for y in samples]
-        ),
-    )
+    hardware, rows = measurement.hardware, int(measurement.live.sum())
+    grid = angular_grid(hardware.grid, (_oversampling(hardware),) * 3)
+    atoms, floor = _dictionary(measurement, grid), rows * noise_variance
+
+    def solve(samples: Complex) -> Complex:
+        chosen, upper, along = pursue(atoms, samples.astype(complex), floor, min(rows, grid.size))
+        count = len(chosen)
+        if count > _SPARSE * rows:
+            # The channel is not sparse enough for so few pilots; later atoms only fit its rest.
+            count = min(count, max(rows**2 // grid.size, 1))
+        if not count:
+            return np.zeros(grid.size, complex)
+        cells, waves = chosen[:count].T
+        across, down = np.divmod(cells, grid.points[1])
+        gains = lapack.ztrtrs(upper[:count, :count], along[:count])[0]
+        return grid.sum_of(gains, (waves, down, across))
+
+    return _beside_direct(measurement, lambda samples: np.array([solve(y) for y in samples]))
 
 
 def least_squares_cost(hardware: Hardware, pilots: int) -> Cost:
@@ -115,57 +110,36 @@ def _beside_direct(measurement: Measurement, cascaded: Callable[[Complex], Compl
     return solve
 
 
-class _Sensing(NamedTuple):
-    """Products with A, and with A^H."""
-
-    matvec: Callable[[Complex], Complex]
-    rmatvec: Callable[[Complex], Complex]
-
-
-def _sensing(patterns: Patterns, size: int) -> _Sensing:
-    if is_small(size) or patterns.chains == 1:
-        rows = patterns.rows()
-        return _Sensing(rows.dot, lambda samples: (samples.conj() @ rows).conj())
-    return _Sensing(
-        lambda flat: patterns.apply(flat[None])[0],
-        lambda samples: patterns.mix(samples.conj()[None])[0].conj(),
+def _dictionary(measurement: Measurement, grid: AngularGrid) -> Dictionary:
+    patterns, (antennas, *shape) = measurement.cascaded, grid.shape
+    factor = _oversampling(measurement.hardware)
+    by_wave = angular_grid((antennas, 1, 1), (factor, 1, 1)).analyse(patterns.combiners)[..., 0, 0]
+    surface = angular_grid((1, *shape), (1, factor, factor))
+    by_cell = surface.analyse(patterns.phase_shifts.conj())[:, 0].T.reshape(-1, len(patterns))
+    # |A d|^2 for each atom d is a sum over pilots of the antennas' part times the surface's.
+    seen = power(by_cell) @ power(by_wave).sum(axis=1)
+    for direction in measurement.direct_basis.T:
+        pulled = grid.analyse(patterns.mix(direction[None].conj())[0].conj())
+        seen -= power(pulled).T.reshape(seen.shape)
+    # Atoms that the pilots barely see would be picked for noise, and then blown up.
+    least = max(0.1 * float(seen.mean()), _faintest(measurement) ** 2)
+    weights = (least / np.maximum(seen, least)).astype(np.float32)
+    # The search is in single precision, whatever the patterns' scale.
+    combiners, shifts = (
+        each / (np.abs(each).max() or 1.0) for each in (patterns.combiners, patterns.phase_shifts)
     )
-
-
-def _pursue(
-    measurement: Measurement,
-    sensing: _Sensing,
-    grid: AngularGrid,
-    weights: Real,
-    floor: float,
-    samples: Complex,
-) -> Complex:
-    rows = int(measurement.live.sum())
-    most = min(rows, grid.size)
-    basis, upper = np.zeros((most, len(samples)), complex), np.zeros((most, most), complex)
-    atoms: list[Complex] = []
-    residual = samples
-    while len(atoms) < most and energy(residual) > floor:
-        count = len(atoms)
-        matched = sensing.rmatvec(residual)
-        atom = grid.atom(int((power(grid.analyse(matched)) * weights).argmax()))
-        seen = sensing.matvec(atom)
-        column = measurement.without_direct(seen)
-        upper[:count, count] = (basis[:count] @ column.conj()).conj()
-        fresh = column - upper[:count, count] @ basis[:count]
-        if not energy(fresh) > 1e-10 * energy(seen):
-            break
-        upper[count, count] = energy(fresh) ** 0.5
-        basis[count] = fresh / upper[count, count]
-        residual = residual - basis[count] * np.vdot(basis[count], residual)
-        atoms.append(atom)
-    count = len(atoms)
-    if count > _SPARSE * rows:
-        # The channel is not sparse enough for so few pilots, and later atoms only fit its rest.
-        count = min(count, max(rows**2 // grid.size, 1))
-    channel = np.zeros(grid.size, complex)
-    if count:
-        gains = solve_triangular(upper[:count, :count], basis[:count].conj() @ samples)
-        for gain, atom in zip(gains, atoms, strict=False):
-            channel += gain * atom
-    return channel
+    along, down, across = grid.analysis
+    return Dictionary(
+        np.array(combiners.transpose(2, 0, 1), complex, order="C"),
+        *(as_real(matrix) for matrix in (shifts.conj(), across.T, down.T, along.T)),
+        weights,
+        antennas * weights.max(axis=1),
+        *(
+            np.array(each, complex, order="C")
+            for each in (
+                by_wave.reshape(-1, grid.points[0]).T.conj(),
+                by_cell.conj(),
+                measurement.direct_basis.T,
+            )
+        ),
+    )

@@ -5,7 +5,7 @@ from rispilot.core.designs import Problem, design
 from rispilot.core.estimators import Calibration, Estimator, SequentialEstimator
 from rispilot.core.estimators.mmse import posterior
 from rispilot.core.hardware import Hardware, uniform_states
-from rispilot.core.kernels import DenseKernel, FactorKernel, JoinedKernel, base
+from rispilot.core.kernels import DenseKernel, FactorKernel, JoinedKernel
 from rispilot.core.observation import Observation
 from tests.support.cases import (
     cdl_kernel,
@@ -168,15 +168,26 @@ def test_drift_costs_little_and_the_channel_is_that_of_mid_frame(rng, antennas, 
     assert allowed[2] < -55
 
 
-@pytest.mark.parametrize("chains", [2, 4])
-def test_omp_on_a_large_array_is_what_it_would_be_on_the_whole_rows(rng, monkeypatch, chains):
-    hardware = Hardware(4, 16, (4, 4), rf_chains=chains)
-    patterns = hardware.draw(8, rng)
-    received = Observation.of_frames(patterns, radio(patterns, np.ones((1, 4, 16)), 0.01, rng))
-    whole = estimator_for(None, patterns, 0.01, hardware).classical(received, "omp")
-    monkeypatch.setattr(base, "SMALL_SIZE", 0)
-    apart = estimator_for(None, patterns, 0.01, hardware).classical(received, "omp")
-    assert np.allclose(apart, whole) and nmse_db(apart, np.ones((1, 4, 16))) < -20
+@pytest.mark.parametrize("chains", [1, 2, 4])
+@pytest.mark.parametrize("scale", [1.0, 1e-25])
+def test_omp_takes_the_atoms_that_a_search_of_them_all_would(rng, chains, scale):
+    hardware = Hardware(4, 15, (3, 5), rf_chains=chains)
+    patterns = hardware.draw(48 // chains, rng)
+    axes = [np.exp(2j * np.pi * np.outer(range(n), range(4 * n)) / (4 * n)) for n in (4, 3, 5)]
+    atoms = np.kron(axes[0], np.kron(axes[1], axes[2]))
+    channel = (atoms[:, rng.choice(3840, 6)] @ normal(rng, 6)).reshape(1, 4, 15)
+    values = radio(patterns, channel, 0.5, rng).reshape(1, -1, chains)
+    estimator = estimator_for(None, patterns, 0.5 * scale**2, hardware)
+    seen = estimator.measurement.rows.rows() @ atoms
+    residual = samples = estimator.measurement.samples(values)[0]
+    norms, chosen = np.sum(np.abs(seen) ** 2, axis=0), []
+    while np.vdot(residual, residual).real > 48 * 0.5:
+        scores = np.abs(residual.conj() @ seen) ** 2 / norms.clip(0.1 * norms.mean())
+        chosen.append(scores.argmax())
+        gains = np.linalg.lstsq(seen[:, chosen], samples)[0]
+        residual = samples - seen[:, chosen] @ gains
+    found = estimator.classical(Observation.of_frames(patterns, scale * values), "omp")
+    assert len(chosen) >= 5 and np.allclose(found.ravel() / scale, atoms[:, chosen] @ gains)
 
 
 @pytest.mark.parametrize("factor", [0.05, 0.9])
