@@ -44,3 +44,8 @@ def compressed(columns: Complex) -> Complex:
     if columns.shape[1] <= len(columns):
         return columns
     return np.asarray(np.linalg.qr(columns.conj().T, mode="r")).conj().T
+
+
+def weighted(weights: Real, stacked: Complex) -> Complex:
+    """Return the sum of weights[e] stacked[e]; for small arrays, far quicker than `tensordot`."""
+    return np.asarray(weights @ stacked.reshape(len(stacked), -1)).reshape(stacked.shape[1:])

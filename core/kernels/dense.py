@@ -1,7 +1,7 @@
 """A kernel held as its whole matrix."""
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, eigvalsh
 
 from rispilot.core.arrays import Complex, Real
 from rispilot.core.kernels.base import Explained, Kernel, explain, nearest_patterns
@@ -9,12 +9,19 @@ from rispilot.core.patterns import Patterns
 
 
 class DenseKernel(Kernel):
-    """K itself, (D, D), Hermitian and positive semidefinite; `checked_dense` makes sure."""
+    """K itself, (D, D), Hermitian and positive semidefinite; `checked_dense` makes sure.
 
-    def __init__(self, matrix: Complex, antennas: int, eigenvalues: Real | None = None) -> None:
+    A `rough` one is known only to single precision, which then does for its eigenvalues.
+    """
+
+    def __init__(
+        self, matrix: Complex, antennas: int, eigenvalues: Real | None = None, rough: bool = False
+    ) -> None:
         self.matrix = np.ascontiguousarray(matrix)
         self.antennas, self.columns = antennas, len(matrix) // antennas
-        self._eigenvalues = eigenvalues
+        self._rough = rough
+        # The eigenvalues over their sum, once they are known. All its multiples share this list.
+        self._shares = [] if eigenvalues is None else [eigenvalues / eigenvalues.sum()]
         self._blocks = self.matrix.reshape(antennas, self.columns, antennas, self.columns)
 
     @property
@@ -32,11 +39,14 @@ class DenseKernel(Kernel):
 
     def restrict(self, columns: slice) -> Kernel:
         kept = self._blocks[:, columns, :, columns]
-        return DenseKernel(kept.reshape(self.antennas * kept.shape[1], -1), self.antennas)
+        matrix = kept.reshape(self.antennas * kept.shape[1], -1)
+        return DenseKernel(matrix, self.antennas, rough=self._rough)
 
     def scaled(self, gain: float, dtype: type = np.complex128) -> Kernel:
         scaled = np.multiply(self.matrix, gain, dtype=np.result_type(self.matrix, dtype))
-        return DenseKernel(scaled.astype(dtype, copy=False), self.antennas)
+        multiple = DenseKernel(scaled.astype(dtype, copy=False), self.antennas, rough=self._rough)
+        multiple._shares = self._shares
+        return multiple
 
     def surface_form(self, combiners: Complex) -> Complex:
         weights = combiners.conj().T @ combiners
@@ -73,9 +83,14 @@ class DenseKernel(Kernel):
         return np.asarray(shifts @ (self._blocks @ shifts.conj()))
 
     def eigenvalues(self, count: int) -> Real:
-        if self._eigenvalues is None:
-            self._eigenvalues = np.linalg.eigvalsh(self.matrix)[::-1].clip(0)
-        return self._eigenvalues
+        total = self.power(self.columns)
+        if not self._shares:
+            unit = (self.matrix * (1 / (total or 1.0))).astype(
+                np.complex64 if self._rough else complex
+            )
+            values = eigvalsh(unit.T, overwrite_a=True, check_finite=False, driver="evd")
+            self._shares.append(values[::-1].clip(0).astype(float))
+        return np.asarray(total * self._shares[0])
 
     def directions(self, count: int) -> Patterns:
         leading = [max(self.size - count, 0), self.size - 1]

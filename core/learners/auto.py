@@ -42,12 +42,12 @@ _AGREEING, _POWER_STRAY = 3, 0.21
 class AutoLearner(Learner):
     """Learns from the raw pilots and their patterns, with no knobs."""
 
-    TAG = "auto-3"
+    TAG = "auto-4"
 
-    def __init__(self, model: LinkModel, state: State | None = None) -> None:
+    def __init__(self, model: LinkModel, belief: Belief | None = None) -> None:
         super().__init__(model)
-        self.state = state or State.blank(model)
-        self._belief = belief_of(model, self.state)
+        self._belief = belief or belief_of(model, State.blank(model))
+        self.state = self._belief.state
 
     @property
     def informed(self) -> bool:
@@ -63,11 +63,11 @@ class AutoLearner(Learner):
         if item.parts:
             state, item = self.state.admitting(self.model, item)
             belief = self._belief if state is self.state else belief_of(self.model, state)
-            state, estimate = Update(belief, sent, item, drift, turn).run()
+            belief, estimate = Update(belief, sent, item, drift, turn).run()
         else:
             state = self.state.counted(self._belief.time_of(frame.time), self.model.window)
-            estimate = self.recall(sent)
-        after = type(self)(self.model, state)
+            belief, estimate = self._belief.revised(state), self.recall(sent)
+        after = type(self)(self.model, belief)
         if isinstance(frame, ChannelFrame):
             estimate = after.recall(frame)._replace(fit=estimate.fit)
         if sent is not frame:
@@ -86,7 +86,7 @@ class AutoLearner(Learner):
                 kept = Kept(state.count, state.time + 1, item, drift, Gain(gain, gain))
                 state = state.counted(kept.time, self.model.window, kept)
                 state = state.with_modes_of(item, self._belief.noise, self.model.window)
-        return type(self)(self.model, replace(state, seen=self.state.seen))
+        return self._in(replace(state, seen=self.state.seen))
 
     def refitted(self, channels: Complex) -> Self:
         """Return the learner after one more step of its components, given a recent estimate."""
@@ -94,13 +94,16 @@ class AutoLearner(Learner):
             return self
         cascaded = channels[:, :, : self.model.hardware.elements].reshape(len(channels), -1)
         state = stepped(self.model, self.state, self._belief.blend.mean, cascaded)
-        return type(self)(self.model, state)
+        return self._in(state)
 
     def checkpoint(self) -> Checkpoint:
         return self.state.checkpoint()
 
     def resume(self, checkpoint: Checkpoint, window: Sequence[Frame]) -> Self:
-        return type(self)(self.model, State.resumed(self.model, checkpoint, window))
+        return self._in(State.resumed(self.model, checkpoint, window))
+
+    def _in(self, state: State) -> Self:
+        return type(self)(self.model, self._belief.revised(state))
 
     def _learned(self) -> Problem:
         accuracy = self.state.accuracy

@@ -1,6 +1,6 @@
 """The belief of a link that has frequencies, whose snapshots are the modes of its band."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from rispilot.core.arrays import Complex, Integers, Real, complex_normal, power
 from rispilot.core.kernels import DenseKernel, Kernel, Listed, WideKernel
 from rispilot.core.kernels.terms import Term
 from rispilot.core.learners.base import LinkModel
-from rispilot.core.learners.belief import Belief, Blend, Prior, Tested
+from rispilot.core.learners.belief import Belief, Blend, Forecaster, Prior, Tested
 from rispilot.core.learners.blocks import Matrix, hermitian, precision, whitener
 from rispilot.core.learners.components.base import Terms
 from rispilot.core.learners.evidence import Evidence
@@ -19,7 +19,7 @@ from rispilot.core.learners.mixture import Test
 from rispilot.core.learners.modes import Modes
 from rispilot.core.learners.state import State
 from rispilot.core.learners.track import Forecast, LeftOut, Track
-from rispilot.core.learners.trial import Trial
+from rispilot.core.learners.trial import ONE, Trial
 
 # A term with less weight than this is not worth its time.
 _NEGLIGIBLE = 1e-3
@@ -130,11 +130,14 @@ class BandBelief(Belief):
             trials.append(Trial.after(past, modes.part(part, mode), time, own))
         return Trial.side_by_side(trials, np.sqrt(modes.powers[chosen]))
 
-    def left_out(self, tested: Tested, track: Track, test: Test, weights: Real) -> LeftOut:
+    def usual_trial(self, tested: Tested, noise: float, time: float | None) -> Trial:
+        return self.trial(tested, noise, time).mixed(self.blend.weights)
+
+    def left_out(self, tested: Tested, track: Callable[[], Track], test: Test) -> LeftOut:
         """The last rows of the test's Cholesky factor predict its last pilot on every mode."""
         chosen = tested.part.snapshots
         count = min(self.model.hardware.rf_chains, len(tested.part.rows)) * len(chosen)
-        root = whitener(test.trial.covariance(weights), test.noise)[-count:]
+        root = whitener(test.trial.covariance(ONE), test.noise)[-count:]
         predictors = np.linalg.solve(root[:, -count:], root)
         noise = test.noise * power(predictors).sum(axis=1)
         variances = power(np.linalg.inv(root[:, -count:])).sum(axis=1)
@@ -150,13 +153,12 @@ class BandBelief(Belief):
         band = self.modes.band
         return np.asarray(band.to_bins @ cascaded[band.nodes])
 
-    def priors(self, blend: Blend, main: Track | None) -> list[Prior]:
-        if main is None:
+    def priors(self, blend: Blend, forecast_of: Forecaster | None) -> list[Prior]:
+        if forecast_of is None:
             kernel, count = blend.whole(1.0), len(self.modes.frequencies)
             return [Prior(np.arange(count), np.zeros((count, kernel.size)), kernel)]
-        tracks = main, *(self.track(group, blend) for group in self.modes.groups[1:])
-        forecasts = [track.forecast(self.state.time, frames=-1) for track in tracks if track]
-        kernel = self.joined([each.covariance() for each in forecasts], 1.0)
+        forecasts = [each for each in map(forecast_of, self.modes.groups) if each]
+        kernel = self.joined([each.covariance for each in forecasts], 1.0)
         return [Prior(*self.channels(forecasts), kernel)]
 
     def _gram(self, kernel: Matrix | Terms, rows: Complex, chosen: Integers) -> Complex:

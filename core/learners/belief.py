@@ -1,6 +1,6 @@
 """What follows from the `auto` learner's state: its kernel, and the channel that it expects."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -12,7 +12,7 @@ from rispilot.core.arrays import Complex, Integers, Real
 from rispilot.core.kernels import DenseKernel, Kernel
 from rispilot.core.learners.base import ASSUMED_SNR, LinkModel, Probes
 from rispilot.core.learners.blocks import Block, Matrix, definite
-from rispilot.core.learners.components.base import Terms
+from rispilot.core.learners.components.base import Component, Terms
 from rispilot.core.learners.doppler import pace
 from rispilot.core.learners.evidence import Evidence, Part
 from rispilot.core.learners.mixture import Test
@@ -26,6 +26,9 @@ from rispilot.core.learners.window import Window
 _JITTER_SNAPSHOTS = 4
 # A frame's gain is doubted in full up to so many times the kernel's own level.
 _DOUBTED_LEVEL = 20.0
+
+# From some snapshots to what the earlier frames expect of them, if anything.
+Forecaster = Callable[[Integers], Forecast | None]
 
 
 class Prior(NamedTuple):
@@ -73,7 +76,11 @@ class Blend:
 
     def whole(self, level: float) -> Kernel:
         """Return the kernel of a frame's channels, at a mean diagonal of `level`."""
-        return DenseKernel(definite(level * self.plain.astype(complex)), self.antennas)
+        return self._unit.scaled(level)
+
+    @cached_property
+    def _unit(self) -> Kernel:
+        return DenseKernel(definite(self.plain), self.antennas, rough=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,18 +93,23 @@ class Belief:
     model: LinkModel
     state: State
     _tracks: dict[bytes, Track | None] = field(default_factory=dict)
+    _kernels: dict[Component, Sequence[Matrix | Terms]] = field(default_factory=dict)
 
     @cached_property
     def kernels(self) -> list[Matrix | Terms]:
         """Those of all the components, in the order of the weights."""
-        return [
-            kernel for each in self.state.components.values() for kernel in each.kernels(self.model)
-        ]
+        components = self.state.components.values()
+        for each in components - self._kernels.keys():
+            self._kernels[each] = each.kernels(self.model)
+        return [kernel for each in components for kernel in self._kernels[each]]
 
     def revised(self, state: State, model: LinkModel | None = None) -> Self:
-        """Return the belief of a `state` that has the same components."""
-        other = type(self)(model or self.model, state)
-        vars(other)["kernels"] = self.kernels
+        """Return the belief of another `state`, with whatever still holds of this one."""
+        same = self._kernels.keys() & state.components.values()
+        other = type(self)(model or self.model, state, {}, {c: self._kernels[c] for c in same})
+        alike = state.mixture is self.state.mixture and state.modes is self.state.modes
+        if alike and len(same) == len(state.components) and "blend" in vars(self):
+            vars(other)["blend"] = self.blend
         return other
 
     def for_beams(self) -> Self:
@@ -187,21 +199,24 @@ class Belief:
 
     def joined(self, covariances: Sequence[Complex], gain: float) -> Kernel:
         """Return `gain` times the kernel that has a covariance for each group that is followed."""
-        return DenseKernel(definite(gain * covariances[0]), self.model.hardware.antennas)
+        antennas = self.model.hardware.antennas
+        return DenseKernel(definite(gain * covariances[0]), antennas, rough=True)
 
     def moment(
         self, forecasts: Sequence[Forecast], gain: float, along: float = 0.0, late: float = 0.0
     ) -> Kernel:
         """Return `gain` times their errors' kernel, plus shares of their means' and their own."""
-        moments = [each.covariance() for each in forecasts]
-        for moment, each in zip(moments, forecasts, strict=True):
-            if along:
-                moment += along * each.mean_moment() + late * np.asarray(each.kernel)
+        moments = [each.covariance for each in forecasts]
+        if along:
+            moments = [
+                each.covariance + along * each.mean_moment() + late * np.asarray(each.kernel)
+                for each in forecasts
+            ]
         return self.joined(moments, gain)
 
     def prior(self, forecast: Forecast, level: float = 1.0) -> Kernel:
         """Return `level` times the kernel of one forecast's error, to estimate by."""
-        return DenseKernel(level * forecast.covariance(), self.model.hardware.antennas)
+        return DenseKernel(level * forecast.covariance, self.model.hardware.antennas)
 
     def channels(self, forecasts: Sequence[Forecast]) -> tuple[Integers, Complex]:
         """Return the snapshots that `forecasts` are for, and their mean channels, (k, D)."""
@@ -226,30 +241,37 @@ class Belief:
             return Trial.alone(part, kernels, noise)
         return Trial.after(past, part, time, kernels)
 
-    def left_out(self, tested: Tested, track: Track, test: Test, weights: Real) -> LeftOut:
+    def usual_trial(self, tested: Tested, noise: float, time: float | None) -> Trial:
+        """Return their trial under the present blend alone."""
+        past = None if time is None else self.past(tested.part.snapshots, tested.snapshots, time)
+        if past is None or time is None:
+            return Trial.alone(tested.part, [self.blend.plain], noise)
+        forecast, rows = past.forecast(time), tested.part.rows
+        gram = self.prior(forecast).apply(rows) @ rows.conj().T
+        return replace(Trial.of_grams([gram]), mean=rows @ forecast.mean)
+
+    def left_out(self, tested: Tested, track: Callable[[], Track], test: Test) -> LeftOut:
         """Return how the others predict the last pilot of the frame of this `track` and `test`."""
-        return track.left_out(self.model.hardware.rf_chains)
+        return track().left_out(self.model.hardware.rf_chains)
 
     def summary(self, cascaded: Complex, item: Evidence) -> Complex:
         """Return a frame's channels, (S, D), for the first snapshots of its largest part."""
         return np.asarray(cascaded[item.parts[0].snapshots[:_JITTER_SNAPSHOTS]])
 
-    def priors(self, blend: Blend, main: Track | None) -> list[Prior]:
+    def priors(self, blend: Blend, forecast_of: Forecaster | None) -> list[Prior]:
         """Return the latest frame's snapshots in groups, each as the frames before it have it.
 
-        `main` is the track of the first group that is followed, if the frame is tracked.
+        Without `forecast_of`, the frame is not tracked.
         """
         state, item = self.state, self.state.frames[-1].evidence
         rest, priors = np.arange(item.snapshots), []
-        for part in item.parts if main else ():
-            track = main if part is item.parts[0] else self.track(part.snapshots, blend)
-            if track is not None and len(track.block.sizes) > 1:
-                forecast = track.forecast(state.time, frames=-1)
+        for part in item.parts:
+            if forecast_of and (forecast := forecast_of(part.snapshots)):
                 priors.append(Prior(part.snapshots, forecast.mean.T, self.prior(forecast)))
                 rest = np.setdiff1d(rest, part.snapshots)
         if not len(rest):
             return priors
         # Tracked gains are on the scale of what is left to find out, and not of all the power.
-        level = float(state.level / abs(state.centre) ** 2) if main else 1.0
+        level = float(state.level / abs(state.centre) ** 2) if forecast_of else 1.0
         kernel = self.prior(Forecast.without_past(blend.plain), level)
         return [*priors, Prior(rest, np.zeros((len(rest), kernel.size)), kernel)]

@@ -117,7 +117,7 @@ def whitener(covariance: Complex, noise: Real | float = 0.0) -> Complex:
 
 def definite(covariance: Complex) -> Complex:
     """Return `covariance`, mended where rounding has left it not Hermitian or not definite."""
-    return loaded(np.linalg.cholesky, hermitian(covariance), 0.0)[1]
+    return loaded(lower_root, hermitian(covariance).astype(complex, copy=False), 0.0)[1]
 
 
 def precision(size: int, frames: int, noise: float) -> type:

@@ -102,7 +102,7 @@ class Evidence:
     def covering(self, snapshots: Integers) -> Part | None:
         """Return a part for just these snapshots, if one part holds them all."""
         for part in self.parts:
-            if np.array_equal(part.snapshots, snapshots):
+            if part.snapshots.tobytes() == snapshots.tobytes():
                 return part
             if np.count_nonzero(held := np.isin(part.snapshots, snapshots)) == len(snapshots):
                 return part._replace(snapshots=snapshots, samples=part.samples[:, held])
@@ -212,7 +212,11 @@ def _reach(frame: Observation, hardware: Hardware, chosen: Integers, sent: Integ
     moduli = moduli[:, sent]
     common = moduli.min(axis=0) * np.mean((moduli.min(axis=0) / moduli) ** 2, axis=0) ** -0.5
     indices = sent if frame.indices is None else frame.indices[sent]
-    measurement, basis = Measurement(hardware, frame.patterns, indices, common), None
+    # A window holds many measurements, and those of plain frames need no copy of the patterns.
+    plain = frame.symbols is None
+    chosen_pilots = frame.indices if plain else indices
+    measurement = Measurement(hardware, frame.patterns, chosen_pilots, None if plain else common)
+    basis = None
     rows = measurement.cascaded.rows()
     tolerance = 1e-10 * energy(rows) / len(rows)
     rows = measurement.without_direct(rows.T).T[measurement.live]

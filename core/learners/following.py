@@ -26,13 +26,13 @@ def follow(
     """Step the Doppler spectrum and, if the frame is `tracked`, the latest block's gains.
 
     Returns:
-        The state; the track to estimate the frame from; and any jitter that the gains show.
+        The state; the track of that block; and any jitter that the gains show.
     """
     belief, tuning, fitted = belief_of(model, state), model.tuning, None
     window, snapshots = belief.window, belief.followed(state.frames[-1].evidence)[0]
-    indices, kernel = window.track(snapshots), blend.of(snapshots)
+    indices = window.track(snapshots)
     block = (belief if tracked else window).block(indices, snapshots)
-    track = Track.of(block, state.doppler, kernel)
+    track = Track.of(block, state.doppler, blend.of(snapshots))
     steps = 2 if tracked and state.seen <= tuning.trial_frames else 1
     if model.hardware.direct_path:
         steps = max(steps, _EARLY_STEPS // state.seen)
@@ -67,8 +67,6 @@ def follow(
         belief = belief_of(model, state)
         window = belief.window
         track = track.revised((belief if tracked else window).block(indices, snapshots), doppler)
-    if not tracked:
-        track = Track.of(window.block(indices[-1:], snapshots), state.doppler, kernel)
     return state, track, fitted
 
 

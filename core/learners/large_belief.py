@@ -39,7 +39,7 @@ class LargeBelief(Belief):
     def moment(
         self, forecasts: Sequence[Forecast], gain: float, along: float = 0.0, late: float = 0.0
     ) -> Kernel:
-        kernel, mean, loadings = forecasts[0]
+        kernel, mean, loadings = forecasts[0].kernel, forecasts[0].mean, forecasts[0].loadings
         error = cast(WaveKernel, kernel).scaled(1 + late + _LOADING).plus(loadings, -1.0)
         return (error.plus(mean.conj().T, along / mean.shape[1]) if along else error).scaled(gain)
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Real, compressed, energy, power
+from rispilot.core.arrays import Complex, Real, compressed, energy, power, weighted
 from rispilot.core.learners.blocks import whitener
 from rispilot.core.learners.trial import Trial
 from rispilot.core.learners.tuning import Tuning
 
-_STEPS, _SCALE_STEPS = 10, 4
+_STEPS, _SCALE_STEPS, _SETTLED = 10, 4, 0.02
 # On the white kernel this also keeps the sum above the rounding of the others.
 _LEAST_WEIGHT = 1e-5
 # The samples' worth of evidence for the noise as it was, and for the noise at the assumed SNR.
@@ -79,9 +79,9 @@ class Mixture:
         return Mixture(weights, evidence.clip(max=tuning.most_evidence), usual), best
 
 
-def log_likelihood(test: Test, weights: Real) -> float:
-    """Return that of `test` under these `weights`, at the scale that suits it best."""
-    return _fit(test._replace(assumed_noise=0.0), weights, None).log_likelihood
+def rescaled(test: Test, weights: Real) -> Outcome:
+    """Return the outcome of `test` under these `weights`, at the scale that suits it best."""
+    return _fit(test._replace(assumed_noise=0.0), weights, None)
 
 
 def _fit(test: Test, weights: Real, prior: Mixture | None) -> Outcome:
@@ -105,17 +105,19 @@ def _fit(test: Test, weights: Real, prior: Mixture | None) -> Outcome:
         white = root @ errors
         slopes = root @ trial.slopes
         if prior is not None:
-            white[:, :moving] -= np.tensordot(weights - prior.weights, slopes, 1)
+            white[:, :moving] -= weighted(weights - prior.weights, slopes)
         pulls = root.conj().T @ white
         seen = scale * weights * (grams @ (pulls.conj() @ pulls.T).ravel()).real.clip(0)
         expected = scale * weights * count * (grams @ (root.T @ root.conj()).ravel()).real.clip(0)
         # The weights sum to one, so each moves the mean only by how it differs from the rest.
-        slopes = weights[:, None, None] * (slopes - np.tensordot(weights, slopes, 1))
+        slopes = weights[:, None, None] * (slopes - weighted(weights, slopes))
         curvature = 2 * power(slopes).sum(axis=(1, 2))
         noise_evidence = noise * count * energy(root)
         if step == steps:
             break
         ratio = (seen.sum() + 1 / scale) / (expected.sum() + 1)
+        if prior is None and abs(ratio - 1) < _SETTLED:
+            break
         scale *= ratio
         if prior is None or not step:
             continue

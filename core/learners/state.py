@@ -20,6 +20,7 @@ from rispilot.core.learners.frame_gains import Gain, Jitter
 from rispilot.core.learners.mixture import Mixture
 from rispilot.core.learners.modes import Modes
 from rispilot.core.learners.noise import NoiseTrack
+from rispilot.core.learners.schedule import Schedule
 from rispilot.core.learners.window import STRONGEST, Kept, typical
 
 
@@ -45,6 +46,7 @@ class State:
     accuracy: Accuracy
     direct: DirectPath
     watch: ChangeWatch
+    schedule: Schedule
     powers: Real
     modes: Modes | None
     centre: complex = 0j
@@ -70,6 +72,7 @@ class State:
             Accuracy.blank(hardware.antennas * hardware.elements),
             DirectPath.blank(hardware),
             ChangeWatch(),
+            Schedule(),
             np.zeros(0),
             Modes.blank(band) if band else None,
         )
@@ -129,7 +132,8 @@ class State:
             return self, item.in_bins(band)
         blank = State.blank(model, band)
         frames = [replace(each, evidence=each.evidence.in_bins(band)) for each in self.frames]
-        fresh = {name: getattr(blank, name) for name in ("components", "mixture", "modes", "watch")}
+        renewed = "components", "mixture", "modes", "watch", "schedule"
+        fresh = {name: getattr(blank, name) for name in renewed}
         state = replace(self, **fresh, seen=min(self.seen, 1), frames=tuple(frames))
         return state, item.in_bins(band)
 

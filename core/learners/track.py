@@ -1,6 +1,6 @@
 """What a block of frames says of the channel at any time: Gaussian process regression."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from rispilot.core.learners.blocks import Block, Matrix, gram_of_columns, hermit
 from rispilot.core.learners.doppler import Doppler
 
 
-class Forecast(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Forecast:
     """A channel at unit gain, h = mean + error, whose error has the covariance K - F^H F.
 
     Attributes:
@@ -31,8 +32,9 @@ class Forecast(NamedTuple):
         size = len(kernel)
         return cls(kernel, np.zeros((size, snapshots), complex), np.zeros((0, size), complex))
 
+    @cached_property
     def covariance(self) -> Complex:
-        """Return that of the error, if the kernel is a matrix."""
+        """That of the error, if the kernel is a matrix."""
         explained = hermitian(gram_of_columns(self.loadings)) if len(self.loadings) else 0
         return np.asarray(np.asarray(self.kernel) - explained, complex)
 
@@ -63,6 +65,8 @@ class Track:
     kernel: Matrix
     cross: Complex
     gram: Complex
+    # A frame is designed, tested and estimated by one forecast.
+    _latest: dict[tuple[float, int | None], Forecast] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, block: Block, doppler: Doppler, kernel: Matrix) -> "Track":
@@ -88,6 +92,12 @@ class Track:
 
     def forecast(self, time: float, frames: int | None = None) -> Forecast:
         """Return the channel at `time`, given the block's first `frames`, or all of them."""
+        if (found := self._latest.get((time, frames))) is None:
+            self._latest.clear()
+            found = self._latest[time, frames] = self._forecast(time, frames)
+        return found
+
+    def _forecast(self, time: float, frames: int | None) -> Forecast:
         block = self.block
         known = slice(int(block.sizes[:frames].sum()))
         if not known.stop or abs(time - block.times[-1]) > self.doppler.horizon:

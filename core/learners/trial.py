@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Real
+from rispilot.core.arrays import Complex, Real, weighted
 from rispilot.core.learners.blocks import Matrix, precision
 from rispilot.core.learners.evidence import Part
 from rispilot.core.learners.track import Track
@@ -13,6 +13,8 @@ from rispilot.core.roots import hermitian_root
 
 # The mean's slopes are worked out for so many of the snapshots.
 _MOST_SLOPES = 4
+# The weights for a trial of one kernel.
+ONE = np.ones(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +94,11 @@ class Trial:
         past_noise = block.noise_through(predictor)
         return cls(part.rows @ forecast.mean, both[:, :, count:], both[:, :, :count], past_noise)
 
-    def covariance(self, weights: Complex) -> Complex:
+    def mixed(self, weights: Real) -> "Trial":
+        """Return the trial of the one kernel that these `weights` make."""
+        slopes = np.zeros((1, len(self.mean), 0))
+        return Trial(self.mean, slopes, weighted(weights, self.grams)[None], self.past_noise)
+
+    def covariance(self, weights: Real) -> Complex:
         """Return that of the prediction's error, before this frame's own noise."""
-        return np.asarray(np.tensordot(weights, self.grams, 1) + self.past_noise)
+        return np.asarray(weighted(weights, self.grams) + self.past_noise)

@@ -51,6 +51,13 @@ class Tuning:
     lift_nats: float = 4.0
     # The weight that a fixed hop keeps while it fits, so that pilots go on resolving its doubts.
     hop_weight: float = 0.3
+    # After so many frames, lessons may grow apart, up to a longest span.
+    settling_frames: int = 80
+    longest_span: int = 12
+    # They come in every frame while the recent fits have this much of the weight.
+    restless_weight: float = 0.4
+    # With this much, a filter steps between them too.
+    filter_weight: float = 0.12
     # After its trial a dear fit steps once in a period, which is longer below a weight.
     trial_frames: int = 32
     period: int = 2

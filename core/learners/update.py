@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Real, decibels, energy
+from rispilot.core.arrays import Complex, Integers, Real, decibels, energy
 from rispilot.core.learners import diagnosis
 from rispilot.core.learners.band_belief import belief_of
 from rispilot.core.learners.base import (
@@ -17,17 +18,17 @@ from rispilot.core.learners.base import (
     FrameEstimate,
     LinkModel,
 )
-from rispilot.core.learners.belief import Belief
+from rispilot.core.learners.belief import Belief, Blend
 from rispilot.core.learners.blocks import whitener
 from rispilot.core.learners.components import Lesson
 from rispilot.core.learners.evidence import Evidence, limited
 from rispilot.core.learners.following import estimate, follow
 from rispilot.core.learners.frame_gains import Gain, fit_gain
-from rispilot.core.learners.mixture import Test, log_likelihood
+from rispilot.core.learners.mixture import Test, rescaled
 from rispilot.core.learners.noise import excess_noise
 from rispilot.core.learners.state import State
-from rispilot.core.learners.track import LeftOut
-from rispilot.core.learners.trial import Trial
+from rispilot.core.learners.track import Forecast, LeftOut, Track
+from rispilot.core.learners.trial import ONE, Trial
 from rispilot.core.learners.window import CHANNEL_NOISE, STRONGEST, Kept, Window, typical
 from rispilot.core.observation import Observation
 
@@ -39,6 +40,8 @@ _NOVEL, _STRANGE = 1e-3, 0.4
 _PEEK_NATS = 0.5
 # How far a direct path is trusted to share the phase of the gain.
 _TURN_VARIANCE = 0.02
+# A frame is a surprise at so many deviations of `fit`, or this share of the way to a fresh start.
+_ODD_DEVIATIONS, _ODD_LEAD = 4.0, 0.2
 
 
 class Update:
@@ -86,6 +89,8 @@ class Update:
         self.tested = belief.tested(item, self.tracked)
         self.part = self.tested.part
         self.doubts: list[Doubt] = []
+        self.resting = state.schedule.resting and not (item.whole or novelty > _NOVEL)
+        self.calm = True
 
     @property
     def window(self) -> Window:
@@ -97,19 +102,22 @@ class Update:
         """This frame's noise variance."""
         return max(self.window.noise, self.state.frames[-1].noise)
 
-    def run(self) -> tuple[State, FrameEstimate]:
-        """Return the state after the frame, and the frame's estimate."""
-        fit, surprise, test = self._weigh()
-        blend = self.belief.mixed(self.state.mixture.weights)
-        self.state, track, fitted_jitter = follow(self.model, self.state, blend, self.tracked)
+    def run(self) -> tuple[Belief, FrameEstimate]:
+        """Return the belief after the frame, and the frame's estimate."""
+        fit, surprise, test = (self.resting and self._glance()) or self._weigh()
+        blend = self.belief.blend if self.resting else self.belief.mixed(self.state.mixture.weights)
+        track, fitted_jitter = None, None
+        if not (self.resting and self.tracked):
+            self.state, track, fitted_jitter = follow(self.model, self.state, blend, self.tracked)
         belief, item = belief_of(self.model, self.state), self.item
         if isinstance(self.frame, ChannelFrame):
             channels, error = self.frame.channels, 0.0
         else:
-            priors = belief.priors(blend, track if self.tracked else None)
-            channels, error = estimate(belief, self.frame, priors)
+            forecast_of = partial(self._forecast, belief, blend, track) if self.tracked else None
+            channels, error = estimate(belief, self.frame, belief.priors(blend, forecast_of))
         cascaded = channels[:, :, : self.model.hardware.elements].reshape(len(channels), -1)
-        self._measure(lambda: self.belief.left_out(self.tested, track, test, blend.weights), error)
+        own = partial(self._own_track, belief, blend, track)
+        self._measure(lambda: self.belief.left_out(self.tested, own, test), error)
         nmse = self._judge(error, energy(cascaded) / len(cascaded), surprise)
         self._note(channels, cascaded, error, fitted_jitter)
         self.state = replace(self.state, modes=self.modes)
@@ -117,8 +125,45 @@ class Update:
             self.state = self.state.restarted(self.model)
             self.doubts.append("changed")
         self.state = self.state.with_modes_of(item, self.noise, self.model.window)
-        self.state = stepped(self.model, self.state, blend.mean, cascaded)
-        return self.state, FrameEstimate(channels, decibels(nmse), fit, tuple(self.doubts))
+        self.state = stepped(self.model, self.state, blend.mean, cascaded, self.resting, self.calm)
+        found = FrameEstimate(channels, decibels(nmse), fit, tuple(self.doubts))
+        return self.belief.revised(self.state), found
+
+    def _forecast(
+        self, belief: Belief, blend: Blend, main: Track | None, snapshots: Integers
+    ) -> Forecast | None:
+        """Return what the earlier frames expect, as refitted if there is a `main` track."""
+        time = self.state.time
+        if main is None:
+            past = self.belief.past(snapshots, self.item.snapshots, time)
+            return past.forecast(time) if past else None
+        leading = snapshots[0] == belief.followed(self.item)[0][0]
+        track = main if leading else belief.track(snapshots, blend)
+        return track.forecast(time, frames=-1) if track and len(track.block.sizes) > 1 else None
+
+    def _own_track(self, belief: Belief, blend: Blend, main: Track | None) -> Track:
+        """Return the track of all that this frame is estimated from."""
+        snapshots = belief.followed(self.item)[0]
+        if self.tracked and (track := main or belief.track(snapshots, blend)):
+            return track
+        alone = belief.window.block([len(belief.state.frames) - 1], snapshots)
+        return Track.of(alone, belief.state.doppler, blend.of(snapshots))
+
+    def _glance(self) -> tuple[float, float, Test] | None:
+        """As `_weigh`, with the weights left alone. A surprise ends the rest, and gives None."""
+        before = self.state
+        trial = self.belief.usual_trial(self.tested, *self._conditions())
+        self._fit_gain(trial, ONE)
+        test = self._test(trial)
+        fit, outcome = self._fit(test, ONE), rescaled(test, ONE)
+        self._watch(test, lambda: outcome.log_likelihood)
+        if not self._is_calm(fit, test):
+            self.state, self.doubts, self.resting, self.calm = before, [], False, False
+            return None
+        if not self.tracked:
+            return fit, 1.0, test
+        self._fit_gain(trial, ONE * outcome.scale)
+        return fit, outcome.scale, self._test(trial)
 
     def _weigh(self) -> tuple[float, float, Test]:
         """Fit the frame's gain and the kernels' weights, and watch for a change.
@@ -127,12 +172,13 @@ class Update:
             `fit`; how much larger the prediction's errors were than even the new weights allow;
             and the test, at the gain that was found.
         """
-        noise = self.window.relative_noise(self.state.frames[-1], self.part)
-        trial = self.belief.trial(self.tested, noise, self.state.time if self.tracked else None)
+        trial = self.belief.trial(self.tested, *self._conditions())
         self._fit_gain(trial, self.state.mixture.weights)
         test = self._test(trial)
-        fit = self._fit(test)
-        self._watch(test)
+        fit = self._fit(test, self.state.mixture.weights)
+        lifted = self.state.mixture.usual + self.tuning.lift * ~self._agile
+        self._watch(test, lambda: rescaled(test, lifted).log_likelihood)
+        self.calm &= self._is_calm(fit, test)
         mixture, outcome = self.state.mixture.refit(test, self._least_weights(), self.tuning)
         track = self.state.noise
         if test.assumed_noise:
@@ -142,7 +188,24 @@ class Update:
         # Without a past, the errors' scale is the gain itself.
         surprise = outcome.scale if self.tracked else 1.0
         self._fit_gain(trial, mixture.weights * surprise)
-        return fit, surprise, self._test(trial)
+        return fit, surprise, self._test(trial.mixed(mixture.weights))
+
+    def _conditions(self) -> tuple[float, float | None]:
+        """Return the noise of the frame's trial, and its time if it has a past."""
+        noise = self.window.relative_noise(self.state.frames[-1], self.part)
+        return noise, self.state.time if self.tracked else None
+
+    def _is_calm(self, fit: float, test: Test) -> bool:
+        """Return whether the model as it stands will do for a while."""
+        state, tuning = self.state, self.tuning
+        odd = fit > 1 + _ODD_DEVIATIONS / len(test.errors) ** 0.5 or state.frames[-1].gain.jumped
+        recent = state.mixture.usual @ [role.recent for role in state.roles]
+        restless = recent > tuning.restless_weight and self.belief.window.stride == 1
+        return not (odd or restless or state.watch.lead > _ODD_LEAD * tuning.change_nats)
+
+    @property
+    def _agile(self) -> np.ndarray:
+        return np.array([role.agile for role in self.state.roles])
 
     def _least_weights(self) -> Real:
         """Return those that steer the pilots. Where blocks are fitted, the forecast does that."""
@@ -178,10 +241,10 @@ class Update:
             guessing * part.noise_gain / ASSUMED_SNR,
         )
 
-    def _fit(self, test: Test) -> float:
+    def _fit(self, test: Test, weights: Real) -> float:
         """Return the mean squared innovation, with any pure noise, and look into a bad one."""
         item, frame = self.item, self.frame
-        root = whitener(test.trial.covariance(self.state.mixture.weights), test.noise)
+        root = whitener(test.trial.covariance(weights), test.noise)
         surprise, count = energy(root @ test.errors), test.errors.size
         pure = item.noise_count and item.noise_energy / self.window.noise
         fit = (surprise + pure) / (count + item.noise_count)
@@ -199,23 +262,21 @@ class Update:
                 self.doubts.append("misfit")
         return fit
 
-    def _watch(self, test: Test) -> None:
-        """Compare the usual mixture with the agile kernels alone, which are given no past."""
-        state = self.state
-        agile = np.array([role.agile for role in state.roles])
+    def _watch(self, test: Test, usual: Callable[[], float]) -> None:
+        """Compare the `usual` log-likelihood with that of the agile kernels, given no past."""
+        state, agile = self.state, self._agile
         if state.seen <= _SETTLING or not agile.any() or "change watch" in self.tuning.without:
             return
-        if not self.tracked:
-            fresh = log_likelihood(test, 1.0 * agile)
+        if not (self.tracked or self.resting):
+            fresh = rescaled(test, 1.0 * agile).log_likelihood
         else:
             trial = self.belief.trial(
                 self.tested, test.noise, None, self.belief.mixed(agile / agile.sum())
             )
-            fresh = log_likelihood(self._test(trial), np.ones(1))
-        usual = log_likelihood(test, state.mixture.usual + self.tuning.lift * ~agile)
+            fresh = rescaled(self._test(trial), ONE).log_likelihood
         # Over a band the agile kernels may have had a look at this frame's delays.
         fresh -= _PEEK_NATS * len(test.errors) * bool(state.modes)
-        advantage = (fresh - usual) / len(self.part.snapshots)
+        advantage = (fresh - usual()) / len(self.part.snapshots)
         self.state = replace(state, watch=state.watch.after(advantage, self.tuning.change_nats))
 
     def _measure(self, left_out: Callable[[], LeftOut], error: float) -> None:
@@ -274,18 +335,29 @@ class Update:
             self.state = replace(self.state.with_gains(gains), centre=centre)
 
 
-def stepped(model: LinkModel, state: State, kernel: Complex, channels: Complex) -> State:
+def stepped(
+    model: LinkModel,
+    state: State,
+    kernel: Complex,
+    channels: Complex,
+    resting: bool = False,
+    calm: bool = False,
+) -> State:
     """Return `state` after a step of each component, given their mixture and a recent estimate."""
     window, components = belief_of(model, state).window, dict(state.components)
-    gain = state.frames[-1].gain.value
+    gain, schedule = state.frames[-1].gain.value, state.schedule
     channels, level = channels / gain, float(state.powers[-1]) / abs(gain) ** 2
     ends = np.cumsum([len(each.ROLES) for each in components.values()])
     shares: Sequence[Real] = np.split(state.mixture.weights, ends)
     for place, (name, share) in enumerate(zip(components, shares, strict=False)):
         lesson = Lesson(
-            model, window, state.seen, kernel, channels, level, float(share.sum()), place
+            model, window, state.seen, schedule, kernel, channels, level, float(share.sum()), place
         )
-        # A fit that rounding defeats keeps its last value; the other components carry the frame.
-        with suppress(np.linalg.LinAlgError):
-            components[name] = components[name].step(lesson)
-    return replace(state, components=components)
+        if not resting or (components[name].FILTER and lesson.weight > model.tuning.filter_weight):
+            # A fit that rounding defeats keeps its last value; the others carry the frame.
+            with suppress(np.linalg.LinAlgError):
+                components[name] = components[name].step(lesson)
+    schedule = (
+        schedule.after_rest() if resting else schedule.after_lesson(state.seen, calm, model.tuning)
+    )
+    return replace(state, components=components, schedule=schedule)

@@ -74,7 +74,7 @@ def test_a_forecast_is_the_conditional_gaussian(model):
     gain, remaining = conditioned(*model, 4.7)
     forecast = Track.of(*model).forecast(4.7)
     assert np.allclose(forecast.mean, gain @ model[0].samples)
-    assert np.allclose(forecast.covariance(), remaining)
+    assert np.allclose(forecast.covariance, remaining)
 
 
 def test_a_trial_has_each_kernels_error_and_the_means_slope(model, rng):

@@ -13,6 +13,7 @@ from rispilot.core.hardware import Hardware
 from rispilot.core.kernels.terms import Term
 from rispilot.core.learners.base import LinkModel
 from rispilot.core.learners.blocks import Matrix
+from rispilot.core.learners.schedule import Schedule
 from rispilot.core.learners.window import Window
 
 # The independent terms of one kernel.
@@ -20,10 +21,16 @@ Terms = tuple[Term, ...]
 
 
 class Role(NamedTuple):
-    """A kernel's weight in a new link, and whether it is quick to follow a change."""
+    """A kernel's weight in a new link, and its traits.
+
+    Attributes:
+        agile: it is quick to follow a change.
+        recent: it is fitted to the latest few frames, and so goes stale between lessons.
+    """
 
     first: float
     agile: bool = False
+    recent: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +39,7 @@ class Lesson:
 
     Attributes:
         seen: the frames since the link began, or began afresh.
+        schedule: as it stood before this frame.
         kernel: the weighted sum of all the components' kernels.
         channels: (S, D), the latest estimate, at unit gain.
         level: the latest frame's power per entry, at unit gain. Tracking takes it far above one.
@@ -42,6 +50,7 @@ class Lesson:
     model: LinkModel
     window: Window
     seen: int
+    schedule: Schedule
     kernel: Complex
     channels: Complex
     level: float
@@ -59,13 +68,25 @@ class Lesson:
         tuning = self.model.tuning
         return self.weight < tuning.idle_weight and self.seen > tuning.trial_frames
 
+    @property
+    def number(self) -> int:
+        """Its place among the lessons, counted from one."""
+        return self.schedule.lessons + 1
+
+    def every(self, period: float) -> bool:
+        """Whether it is the one in each `period` that is this component's turn.
+
+        Lessons that are frames apart count twice.
+        """
+        lessons = max(round(period) // min(self.schedule.rested + 1, 2), 1)
+        return (self.number + self.place) % lessons == 0
+
     def due(self, idle: bool, dearness: float = 1.0) -> bool:
-        """Whether it is the turn of a dear step. Components take theirs in different frames."""
+        """Whether it is the turn of a dear step."""
         tuning, window = self.model.tuning, self.window
         if self.seen <= tuning.trial_frames or (window.sparse and not idle):
             return True
-        period = tuning.idle_period if idle else tuning.period
-        return (self.seen + self.place) % round(period * dearness) == 0
+        return self.every((tuning.idle_period if idle else tuning.period) * dearness)
 
     def rests(self, idle: bool) -> bool:
         """Whether even the cheap steps are left out. A block differs little from the last one."""
@@ -87,6 +108,8 @@ class Component(ABC):
 
     # One for each of its kernels.
     ROLES: ClassVar[tuple[Role, ...]]
+    # A filter takes in one frame at a time, so while it has weight it steps between lessons too.
+    FILTER: ClassVar[bool] = False
 
     @abstractmethod
     def kernels(self, model: LinkModel) -> Sequence[Matrix | Terms]:

@@ -103,7 +103,7 @@ class DelayedHop(Component):
         idle = lesson.idle and self.misfit > fixed_hop.FAILED_MISFIT
         if len(lesson.window.frames) < _FIRST_FRAME or not lesson.due(idle, _DEARNESS):
             return self
-        again = idle and (lesson.seen + lesson.place) % fixed_hop.RETRY_PERIOD == 0
+        again = idle and lesson.every(fixed_hop.RETRY_PERIOD)
         return (self._guessed(lesson) if again or not self.hop.size else self)._refitted(lesson)
 
     def _guessed(self, lesson: Lesson) -> Self:
@@ -180,7 +180,7 @@ class DelayedHop(Component):
                 level * ((pulls.conj() * hop[bins]).real.sum(axis=1) + 0.5) / (determined + 1)
             )
             # The spectra take turns.
-            if (place + lesson.seen) % 2 == 0 or lesson.seen <= tuning.trial_frames:
+            if (place + lesson.number) % 2 == 0 or lesson.seen <= tuning.trial_frames:
                 expected = len(bins) * (precision - precision @ covariance @ precision)
                 scatter = level * pulls.T @ pulls.conj(), level * expected
                 moved[place] = spectra.step(

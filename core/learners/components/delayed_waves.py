@@ -80,7 +80,9 @@ class DelayedWaves(Component):
         )
         for turn, (block, span) in enumerate(zip(batch.blocks, batch.spans, strict=True)):
             grams = crosses[:, span] @ rows[span].conj().T
-            by_rows, own = start._halves(block, grams, modes, lesson.seen + turn, tuning.joint_rows)
+            by_rows, own = start._halves(
+                block, grams, modes, lesson.number + turn, tuning.joint_rows
+            )
             pulled[:, :, span], by_delay = by_rows @ rows[span], by_delay + own
         adjoint, moved = rows.conj().T, []
         noise = np.median([block.noise[0] for block in batch.blocks])

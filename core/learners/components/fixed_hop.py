@@ -41,7 +41,7 @@ class FixedHop(Component):
         misfit: the power per entry that the model leaves unexplained.
     """
 
-    ROLES = Role(0.02), Role(0.02), Role(0.02)
+    ROLES = Role(0.02), Role(0.02), Role(0.02, recent=True)
 
     hop: Complex
     moment: Complex
@@ -72,7 +72,7 @@ class FixedHop(Component):
         if lesson.rests(idle) or lesson.window.recent.snapshots < _FEWEST_SNAPSHOTS:
             return self
         moved = self
-        if not self.hop.any() or (idle and (lesson.seen + lesson.place) % RETRY_PERIOD == 0):
+        if not self.hop.any() or (idle and lesson.every(RETRY_PERIOD)):
             moved = self._guessed(lesson)
         moved = moved._refitted(lesson) if lesson.due(idle) else moved
         batch, tuning = lesson.window.recent, lesson.model.tuning

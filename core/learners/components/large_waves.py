@@ -34,7 +34,7 @@ class LargeWaves(Component):
         return [WaveKernel.of(_grid(model), each) for each in both]
 
     def step(self, lesson: Lesson) -> Self:
-        if lesson.seen > _EARLY_FRAMES and lesson.seen % 2:
+        if lesson.seen > _EARLY_FRAMES and not lesson.every(2):
             return self
         grid, tuning, batch = _grid(lesson.model), lesson.model.tuning, lesson.window.lasting
         whitened = batch.whiten(batch.rows, WaveKernel.of(grid, self.spectrum))

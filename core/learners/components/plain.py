@@ -48,6 +48,7 @@ class Unstructured(Component):
     """
 
     ROLES = (Role(0.01),)
+    FILTER = True
 
     moment: Complex
 
@@ -78,6 +79,7 @@ class Still(Component):
     """
 
     ROLES = (Role(0.003),)
+    FILTER = True
 
     moment: Complex
     channel: Complex

@@ -21,7 +21,7 @@ _FEWEST_FOR_GAINS = 4
 class Waves(Component):
     """K = G (sum_k p_k d_k d_k^H) G^H, for each of the spectra p and the elements' gains G."""
 
-    ROLES = Role(0.5), Role(0.2, agile=True), Role(0.1, agile=True)
+    ROLES = Role(0.5), Role(0.2, agile=True), Role(0.1, agile=True, recent=True)
 
     spectra: Spectra
     gains: ElementGains

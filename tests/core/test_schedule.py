@@ -1,0 +1,54 @@
+"""A link that has settled fits its model less often, and wakes when it must."""
+
+import numpy as np
+import pytest
+
+from rispilot.core.hardware import Hardware
+from rispilot.core.learners import AutoLearner, LinkModel, next_design
+from rispilot.core.learners.tuning import Tuning
+from rispilot.core.observation import Observation
+from tests.support.cases import cdl_kernel, gaussian_channels, normal, plain_scenario, radio
+from tests.support.links import in_process
+
+HARDWARE, EARLY = Hardware(2, 16, (4, 4)), Tuning(settling_frames=40)
+
+
+def run(channels, pilots, tuning=EARLY):
+    learner = AutoLearner(LinkModel(HARDWARE, 0.1, tuning=tuning))
+    return in_process(learner, channels, pilots, 0.1, np.random.default_rng(1))
+
+
+@pytest.mark.parametrize("moving", [False, True])
+def test_resting_saves_most_lessons_and_little_is_lost(rng, moving):
+    channels, pilots = gaussian_channels(rng, cdl_kernel(2, (4, 4)), 2, 120), 12
+    if moving:
+        channels, pilots = plain_scenario(2, (4, 4)).channels(120, rng, 0.02), 4
+    rested, eager = run(channels, pilots), run(channels, pilots, Tuning(longest_span=1))
+    assert rested.learner.state.schedule.lessons < 40 + 80 / 3
+    assert rested.nmse_db(slice(60, None)) < eager.nmse_db(slice(60, None)) + 1
+    assert rested.hope_range_db()[1] < 3
+
+
+def test_a_resting_link_follows_a_change_as_well_as_an_eager_one(rng):
+    before, after = (cdl_kernel(2, (4, 4), "CDL-D", 0.5, turn) for turn in (-40, 40))
+    channels = np.concatenate([gaussian_channels(rng, each, 2, 72) for each in (before, after)])
+    settled = run(channels[:72], 12, Tuning(settling_frames=40, restless_weight=1.0)).learner
+    assert settled.state.schedule.span > 4
+    changed = in_process(settled, channels[72:92], 12, 0.1, rng)
+    assert changed.learner.state.schedule.span < settled.state.schedule.span
+    eager = run(channels[:92], 12, Tuning(longest_span=1))
+    assert changed.nmse_db(slice(5, None)) < eager.nmse_db(slice(77, None)) + 1.5
+
+
+def test_a_resting_link_resumes_exactly(rng):
+    model, frames = LinkModel(HARDWARE, 0.1, 9, tuning=Tuning(settling_frames=10)), []
+    learner, channel, rested = AutoLearner(model), normal(rng, 1, 2, 16), 0
+    for number in range(24):
+        patterns = next_design([learner], 6).patterns
+        received = radio(patterns, channel * np.exp(0.1j * number), 0.1, rng)
+        frames.append(Observation.of_frames(patterns, received).as_one_frame())
+        resumed = AutoLearner(model).resume(learner.checkpoint(), frames[-10:-1])
+        learner, estimate = learner.learn(frames[-1])
+        assert np.array_equal(resumed.learn(frames[-1])[1].channels, estimate.channels)
+        rested += learner.state.schedule.rested > 0
+    assert rested > 5
