@@ -82,16 +82,24 @@ def test_channels_from_sionna(server):
     assert measured < -10 and measured == pytest.approx(predicted, abs=3)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_package_runs_the_main_job(source, tmp_path):
-    if source == "wheel":
-        # By way of the source archive, so that nothing left from another build gets in.
-        output(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
-        (package,) = tmp_path.glob("*.whl")
-    elif (ROOT / ".git").exists():
-        package = f"git+{ROOT.as_uri()}"
-    else:
-        pytest.skip("this is no git checkout")
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is no git checkout")
+def test_an_install_from_git_has_every_file_of_the_package(tmp_path):
+    options = "--no-deps", "--no-build-isolation", "--no-compile", "--target", tmp_path
+    output(sys.executable, "-m", "pip", "install", *options, f"git+{ROOT.as_uri()}")
+    committed = output(
+        "git", "ls-tree", "-r", "--name-only", "HEAD", "app", "core", "rispilot", cwd=ROOT
+    )
+    package = tmp_path / "rispilot"
+    installed = {
+        path.relative_to(package).as_posix() for path in package.rglob("*") if path.is_file()
+    }
+    assert installed == {name.removeprefix("rispilot/") for name in committed.split()}
+
+
+def test_an_installed_package_runs_the_main_job(tmp_path):
+    # By way of the source archive, so that nothing left from another build gets in.
+    output(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT)
+    (package,) = tmp_path.glob("*.whl")
     output(sys.executable, "-m", "venv", tmp_path / "env")
     programs = tmp_path / "env" / "bin"
     # Only its declared dependencies, at the pinned versions.
