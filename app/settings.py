@@ -1,15 +1,13 @@
 """Configuration from the environment."""
 
-import math
 import os
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
 from platformdirs import user_data_path
 
+from rispilot.app import machine
 from rispilot.app.errors import InputError, TooLargeError
 from rispilot.core.cost import Cost
 
@@ -19,6 +17,11 @@ _UNLIMITED = 10**15
 _REPLY_BYTES = {"base64": 100, "lists": 170}
 # The fields whose frames can be spread over several requests.
 _DIVISIBLE = "received", "power_db", "channel"
+
+
+def _link_cache() -> int:
+    """Enough for a hundred links of the usual size, on a machine that can spare that."""
+    return min((machine.memory_bytes() or 4096 * MIB) // 4, 3072 * MIB)
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Limits:
     window: int = 2000
     links: int = 10_000
     link_entries: int = 16_384
+    link_cache_bytes: int = field(default_factory=_link_cache)
     design_storage_bytes: int = 1024 * MIB
     seconds: int = 120
     memory_bytes: int = 2048 * MIB
@@ -79,13 +83,16 @@ class OwnLimits(Limits):
     @classmethod
     def of_this_machine(cls) -> Self:
         """Return them, with any that the environment sets."""
-        memory = _UNLIMITED
-        if hasattr(os, "sysconf"):
-            memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        memory = machine.memory_bytes() or _UNLIMITED
         limits = dict.fromkeys(vars(cls()), _UNLIMITED)
         kept = max(min(memory // 8, 4096 * MIB), cls.design_storage_bytes)
         return cls(
-            **limits | {"memory_bytes": memory, "design_storage_bytes": kept}
+            **limits
+            | {
+                "memory_bytes": memory,
+                "design_storage_bytes": kept,
+                "link_cache_bytes": _link_cache(),
+            }
         ).with_environment()
 
     def reply_cost(self, entries: int, encoding: str) -> Cost:
@@ -131,32 +138,9 @@ def _remedy(limit: str, field: str) -> str:
     return f"The cost comes from {field}. Make that smaller, or raise"
 
 
-def cores() -> int:
-    """Return the number of cores that this process may use, within any container's quota."""
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min([count or 1, *cpu_quotas(Path("/"))])
-
-
-def cpu_quotas(root: Path) -> Iterator[int]:
-    """Yield the cores allowed by each control group, of version 1 or 2, above this process."""
-    memberships = root / "proc/self/cgroup"
-    for line in memberships.read_text().splitlines() if memberships.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-        # In a container the group's own folder is mounted as the top one.
-        for level in (Path(group), *Path(group).parents):
-            folder = root / "sys/fs/cgroup" / controllers / level.relative_to("/")
-            with suppress(OSError, ValueError):  # No such file, or "max".
-                quota, period = map(int, " ".join((folder / n).read_text() for n in names).split())
-                if quota > 0:
-                    yield math.ceil(quota / period)
-
-
 def default_pool_size(workers: int) -> int:
     """Share the cores among `workers` listeners; each pool process costs memory, hence the cap."""
-    return max(min(cores(), 8) // workers, 1)
+    return max(min(machine.cores(), 8) // workers, 1)
 
 
 def _positive(variable: str, default: int) -> int:

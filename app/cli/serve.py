@@ -31,6 +31,8 @@ def serve(options: Namespace) -> None:
     if local and not settings.api_key and not settings.allowed_hosts:
         os.environ["RISPILOT_ALLOWED_HOSTS"] = "localhost"
     os.environ.setdefault("RISPILOT_POOL_SIZE", str(default_pool_size(options.workers)))
+    share = settings.limits.link_cache_bytes // options.workers
+    os.environ.setdefault("RISPILOT_MAX_LINK_CACHE_BYTES", str(share))
     where = "Redis" if settings.redis_url else settings.data_dir
     print(
         f"rispilot: http://{options.host}:{options.port}/docs, with state in {where}",

@@ -14,11 +14,12 @@ from rispilot.app.cli.inputs import Inputs
 from rispilot.app.cli.progress import progress
 from rispilot.app.errors import InputError
 from rispilot.app.files import Files
+from rispilot.app.machine import cores
 from rispilot.app.schemas.kernels import ScenarioSpec
 from rispilot.app.schemas.wire import validated
 from rispilot.app.services.reading.learnable import require_learnable
 from rispilot.app.services.stored.scenarios import build_scenario
-from rispilot.app.settings import Limits, OwnLimits, cores
+from rispilot.app.settings import Limits, OwnLimits
 from rispilot.core.designs.methods import objection
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners import ChannelFrame, LinkModel, learn_batch

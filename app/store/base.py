@@ -53,15 +53,16 @@ class Snapshot(NamedTuple):
 
 
 class Commit(NamedTuple):
-    """One frame with the state after it.
+    """One frame, and now and then the state after it.
 
     Attributes:
         frame: its record.
-        checkpoint: the learner's.
+        checkpoint: the learner's, unless there is a `tail`.
         window: how many frames to keep, and half as many as designs.
         frame_id: a key for the caller's id and a digest of the frame's data, or None.
         design: the key and record of the next frame's design, or None.
         lineage: that of the head after it.
+        tail: the frames, with this one, since the stored checkpoint. Its window is kept too.
     """
 
     frame: bytes
@@ -70,6 +71,7 @@ class Commit(NamedTuple):
     frame_id: tuple[str, str] | None = None
     design: tuple[str, bytes] | None = None
     lineage: str = ""
+    tail: int = 0
 
 
 class LinkDump(NamedTuple):

@@ -138,7 +138,7 @@ class RedisStore(Store):
 
     def commit(self, link: str, head: Head, commit: Commit) -> bool:
         frame_id, design = commit.frame_id or ("", ""), commit.design or ("", "")
-        arguments = *head, *commit[:3], *frame_id, FRAME_IDS_KEPT, *design, commit.lineage
+        arguments = *head, *commit[:3], *frame_id, FRAME_IDS_KEPT, *design, *commit[5:]
         return bool(self._on_link(scripts.COMMIT, link, *arguments))
 
     def put_checkpoint(self, link: str, head: Head, record: bytes) -> None:

@@ -124,14 +124,15 @@ DELETE = "return redis.call('UNLINK', unpack(KEYS))"
 FRAME_DIGEST = _LINK + "return redis.call('HGET', ids, ARGV[1])"
 
 # ARGV: generation, frames, lineage, claim, frame, checkpoint, window, id key, digest, ids kept,
-# design key, design, next lineage.
+# design key, design, next lineage, tail.
 COMMIT = (
     _LINK
     + """
 if not now or now[1] ~= ARGV[1] or now[2] ~= ARGV[2] or now[3] ~= ARGV[3] then return 0 end
 redis.call('RPUSH', window, ARGV[5])
-redis.call('LTRIM', window, -tonumber(ARGV[7]), -1)
-redis.call('HSET', head, 'checkpoint', ARGV[6], 'lineage', ARGV[13])
+redis.call('LTRIM', window, -tonumber(ARGV[7]) - tonumber(ARGV[14]), -1)
+redis.call('HSET', head, 'lineage', ARGV[13])
+if ARGV[14] == '0' then redis.call('HSET', head, 'checkpoint', ARGV[6]) end
 redis.call('HINCRBY', head, 'frames', 1)
 if ARGV[8] ~= '' then add_id(ARGV[8], ARGV[9], tonumber(ARGV[10])) end
 if ARGV[11] ~= '' then add_design(ARGV[11], ARGV[12], 2 * tonumber(ARGV[7])) end

@@ -182,11 +182,11 @@ class SqliteStore(Store):
                 return False
             number = head.frames + 1
             db.execute(_RELEASE, (link, head.claim))
-            db.execute(
-                "DELETE FROM frames WHERE link = ? AND number <= ?", (link, number - commit.window)
-            )
+            outdated = number - commit.window - commit.tail
+            db.execute("DELETE FROM frames WHERE link = ? AND number <= ?", (link, outdated))
             db.execute("INSERT INTO frames VALUES (?, ?, ?)", (link, number, commit.frame))
-            db.execute("REPLACE INTO checkpoints VALUES (?, ?)", (link, commit.checkpoint))
+            if not commit.tail:
+                db.execute("REPLACE INTO checkpoints VALUES (?, ?)", (link, commit.checkpoint))
             if commit.frame_id is not None:
                 _add_frame_id(db, link, *commit.frame_id)
             if commit.design is not None:

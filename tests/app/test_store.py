@@ -62,6 +62,18 @@ def test_the_window_slides_and_a_reader_fetches_only_what_it_lacks(store):
     assert store.settings("a") == (Head("one", 5), b"settings")
 
 
+def test_a_tail_keeps_the_checkpoint_and_its_window(store):
+    add_frames(store, 4)
+    for tail in (1, 2):
+        assert store.commit("a", Head("one", 3 + tail), Commit(b"tail", b"", 3, tail=tail))
+    assert store.snapshot("a")[2:] == (
+        b"state3",
+        [b"frame1", b"frame2", b"frame3", b"tail", b"tail"],
+    )
+    assert store.commit("a", Head("one", 6), Commit(b"last", b"state6", 3))
+    assert store.snapshot("a")[2:] == (b"state6", [b"tail", b"tail", b"last"])
+
+
 def test_a_rebuilt_checkpoint_never_replaces_a_later_one(store):
     add_frames(store, 2)
     for link, head in (("a", Head("one", 1)), ("a", Head("other", 2)), ("gone", Head("one", 2))):

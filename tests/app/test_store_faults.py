@@ -15,8 +15,8 @@ from rispilot.app.errors import StoreSetupError
 from rispilot.app.schemas.requests import LinkKernelRequest, PutLinkRequest, UpdateRequest
 from rispilot.app.services.service import Service
 from rispilot.app.settings import Limits
+from rispilot.app.store import records, redis_connection
 from rispilot.app.store import redis as redis_store
-from rispilot.app.store import redis_connection
 from rispilot.app.store.base import Commit, Head, LinkDump, Snapshot
 from rispilot.app.store.redis import RedisStore
 from rispilot.app.store.sqlite import SqliteStore
@@ -100,9 +100,9 @@ def kernel(service):
     return service.perform(LinkKernelRequest(link="a")).kernel["dense"]
 
 
-def replicas(store):
+def replicas(store, **settings):
     first, second = Service(store, Limits()), Service(store, Limits())
-    first.perform(PutLinkRequest(link="a", antennas=2, elements=[2, 3]))
+    first.perform(PutLinkRequest(link="a", antennas=2, elements=[2, 3], **settings))
     return first, second
 
 
@@ -127,6 +127,29 @@ def test_a_replica_notices_that_the_store_lost_frames_and_got_others(caught_up_w
         store.create_link("a", dump)
         after_fresh = send(fresh, 4).channel, kernel(fresh)
         np.testing.assert_equal(after_stale, after_fresh)
+
+
+def checkpointed_at(store):
+    return records.load(store.snapshot("a").checkpoint, "it")["frames"]
+
+
+@pytest.mark.parametrize("window", [1, 5])
+def test_a_reader_catches_up_exactly_from_a_rare_checkpoint(window):
+    with closing(SqliteStore(None)) as store:
+        (writer, follower), checkpoints = replicas(store, window=window), set()
+        for number in range(20):
+            send(writer, number)
+            checkpoints.add(checkpointed_at(store))
+            readers = [Service(store, Limits()), *[follower][: number % 3 == 0]]
+            assert all(np.array_equal(kernel(reader), kernel(writer)) for reader in readers)
+        assert len(checkpoints) < 6 and len(store.snapshot("a").window) < window + 8
+
+
+def test_replicas_that_take_turns_never_learn_a_frame_twice():
+    with closing(SqliteStore(None)) as store:
+        both = replicas(store)
+        for number in range(6):
+            assert send(both[number % 2], number).frames == checkpointed_at(store)
 
 
 def test_a_writer_that_finds_its_frame_counted_gives_up_its_claim(monkeypatch):

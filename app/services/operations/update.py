@@ -13,7 +13,7 @@ from rispilot.app.services.reading.links import UpdateJob
 from rispilot.app.services.reading.pilots import as_sent
 from rispilot.app.services.stored.catalogue import Catalogue
 from rispilot.app.services.stored.forms import frame_tree
-from rispilot.app.services.stored.links import Link, checkpoint_record, no_link
+from rispilot.app.services.stored.links import Link, no_link
 from rispilot.app.store import Store, records
 from rispilot.app.store.base import Commit, Head
 from rispilot.core.learners import FrameEstimate, next_design, suited
@@ -81,11 +81,13 @@ def _attempt(job: UpdateJob, link: Link, token: str, stored: Catalogue) -> Updat
             "out for frames that are evenly spaced.",
             "time",
         )
+    started = time.monotonic()
     learner, estimate = suited(link.learner, job.frame).learn(job.frame)
-    after = link.after(job.frame, learner)
+    after = link.after(job.frame, learner, time.monotonic() - started)
     reply, design = _reply(job, after, estimate, duplicate=False)
+    checkpoint = b"" if (tail := after.tail.frames) else after.checkpoint_record()
     commit = Commit(
-        record, checkpoint_record(learner), link.model.window, frame_id, design, after.head.lineage
+        record, checkpoint, link.model.window, frame_id, design, after.head.lineage, tail
     )
     stored.before_commit()
     if not stored.store.commit(link.id, link.head._replace(claim=token), commit):

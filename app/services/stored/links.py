@@ -1,10 +1,12 @@
 """A link in memory, kept in step with the store."""
 
+import math
 import secrets
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +20,7 @@ from rispilot.app.services.stored.forms import (
     stored_kernel,
     stored_patterns,
 )
-from rispilot.app.settings import MIB, Limits
+from rispilot.app.settings import Limits
 from rispilot.app.store import Store, records
 from rispilot.app.store.base import Head, Snapshot
 from rispilot.app.store.records import NewerFormatError, Tree
@@ -26,6 +28,9 @@ from rispilot.core.learners import ChannelFrame, Frame, Learner, LinkModel, blan
 from rispilot.core.learners.choice import BY_TAG
 from rispilot.core.learners.cost import frame_cost
 from rispilot.core.patterns import Patterns
+
+# A checkpoint is far larger than a frame. One is written when it would spare a reader this much.
+_LONGEST_TAIL, _TAIL_SECONDS = 7, 1.0
 
 
 def no_link(link: str) -> NotFoundError:
@@ -40,9 +45,20 @@ def new_generation() -> str:
     return secrets.token_hex(8)
 
 
-def checkpoint_record(learner: Learner) -> bytes:
-    """Return the record of what `learner` has learned, under its tag."""
-    return records.dump({"tag": learner.TAG, "state": dict(learner.checkpoint())})
+class Tail(NamedTuple):
+    """The frames since the stored checkpoint, and the time that they took to learn."""
+
+    frames: int = 0
+    seconds: float = 0.0
+
+    def after(self, seconds: float) -> "Tail":
+        """Return it with one more frame; empty if that one is due a checkpoint."""
+        longer = Tail(self.frames + 1, self.seconds + seconds)
+        return Tail() if longer.frames > _LONGEST_TAIL or longer.seconds > _TAIL_SECONDS else longer
+
+
+# A link that came from the store may well be going from replica to replica.
+_FETCHED = Tail(seconds=math.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,16 +69,22 @@ class Link:
     head: Head
     window: tuple[Frame, ...]
     learner: Learner
+    tail: Tail = _FETCHED
 
     @property
     def model(self) -> LinkModel:
         """Its settings."""
         return self.learner.model
 
-    def after(self, frame: Frame, learner: Learner) -> "Link":
-        """Return the link with one more frame."""
+    def after(self, frame: Frame, learner: Learner, seconds: float) -> "Link":
+        """Return the link with one more frame, which took so long to learn."""
         window = (*self.window, frame)[-self.model.window :]
-        return Link(self.id, self.head.advanced(), window, learner)
+        return Link(self.id, self.head.advanced(), window, learner, self.tail.after(seconds))
+
+    def checkpoint_record(self) -> bytes:
+        """Return the record of what it has learned, under the learner's tag."""
+        state = dict(self.learner.checkpoint())
+        return records.dump({"tag": self.learner.TAG, "frames": self.head.frames, "state": state})
 
     def design_entry(self, patterns: Patterns) -> tuple[str, bytes]:
         """Return the id and the record under which this link keeps `patterns`."""
@@ -82,7 +104,7 @@ class LinkCache:
 
     def __init__(self, store: Store, limits: Limits) -> None:
         self._store, self._limits = store, limits
-        self._cache: SizedCache[Link] = SizedCache(256 * MIB)
+        self._cache: SizedCache[Link] = SizedCache(limits.link_cache_bytes)
         self._writers = [threading.Lock() for _ in range(64)]
 
     def writing(self, link: str) -> threading.Lock:
@@ -101,12 +123,14 @@ class LinkCache:
             return self.current(link)
         if snapshot is None:
             raise no_link(link)
-        blank, window = open_link(link, snapshot, known)
-        if (learner := _resumed(blank, window, snapshot, link)) is None:
-            learner = _rebuilt(blank, window, self._limits)
-            with suppress(ServiceError):  # The next process would rebuild it too, and no more.
-                self._store.put_checkpoint(link, snapshot.head, checkpoint_record(learner))
-        return self.keep(Link(link, snapshot.head, window, learner))
+        blank, frames = _opened(link, snapshot, known)
+        window = frames[-blank.model.window :]
+        if (learner := _caught_up(blank, frames, snapshot, link, known)) is not None:
+            return self.keep(Link(link, snapshot.head, window, learner))
+        rebuilt = Link(link, snapshot.head, window, _rebuilt(blank, window, self._limits))
+        with suppress(ServiceError):  # The next process would rebuild it too, and no more.
+            self._store.put_checkpoint(link, snapshot.head, rebuilt.checkpoint_record())
+        return self.keep(rebuilt)
 
     def keep(self, link: Link) -> Link:
         """Remember `link`, which the store now holds."""
@@ -129,41 +153,51 @@ class LinkCache:
         return stored_patterns(records.load(record, f"a design of link {link.id}"))
 
 
-def open_link(
-    link: str, snapshot: Snapshot, known: Link | None = None
-) -> tuple[Learner, tuple[Frame, ...]]:
-    """Return a blank learner for `snapshot`, and its window, which goes on from that of `known`."""
+def _opened(link: str, snapshot: Snapshot, known: Link | None) -> tuple[Learner, tuple[Frame, ...]]:
+    """Return a blank learner for `snapshot`, and its frames, which go on from those of `known`."""
     what = f"link {link}"
     settings = records.load(snapshot.settings, what)
     model = known.model if known else _model(settings)
     fresh = (stored_frame(records.load(record, what)) for record in snapshot.window)
-    window = (*(known.window if known else ()), *fresh)[-model.window :]
-    if len(window) != min(snapshot.head.frames, model.window):
+    frames = (*(known.window if known else ()), *fresh)
+    if len(frames) < min(snapshot.head.frames, model.window):
         raise RecordError(
             f"The stored window of {what} is damaged: frames are missing. Restore the link."
         )
-    return blank_learner(model, settings["learner"]), window
+    return blank_learner(model, settings["learner"]), frames
 
 
-def _resumed(
-    blank: Learner, window: Sequence[Frame], snapshot: Snapshot, link: str
+def _caught_up(
+    blank: Learner, frames: Sequence[Frame], snapshot: Snapshot, link: str, known: Link | None
 ) -> Learner | None:
-    """Return the learner in the checkpoint, unless it is of another release, or damaged."""
-    if not window:
+    """Go on from the checkpoint or from `known`; None if that is of another release, or damaged."""
+    if not frames:
         return blank
     try:
-        checkpoint = records.load(snapshot.checkpoint, f"link {link}")
-        return BY_TAG[checkpoint["tag"]](blank.model).resume(checkpoint["state"], window)
+        checkpoint, count = records.load(snapshot.checkpoint, f"link {link}"), snapshot.head.frames
+        start = checkpoint.get("frames", count)
+        if known is not None and known.head.frames >= start:
+            return _replayed(known.learner, frames[len(known.window) :])
+        end = len(frames) - (count - start)
+        if start > count or end < min(start, blank.model.window):
+            return None
+        window = frames[:end][-blank.model.window :]
+        learner = BY_TAG[checkpoint["tag"]](blank.model).resume(checkpoint["state"], window)
     except NewerFormatError:
         raise
     except (RecordError, KeyError):
         return None  # The frames are the durable part, and a checkpoint can be made from them.
+    return _replayed(learner, frames[end:])
 
 
-def _rebuilt(learner: Learner, window: Sequence[Frame], limits: Limits) -> Learner:
+def _rebuilt(blank: Learner, window: Sequence[Frame], limits: Limits) -> Learner:
     """Learn from the window again, or from as much of its end as fits well within the limit."""
-    seconds = np.cumsum([frame_cost(learner.model, frame).seconds for frame in reversed(window)])
-    for frame in window[-max(int((seconds <= limits.seconds / 4).sum()), 1) :]:
+    seconds = np.cumsum([frame_cost(blank.model, frame).seconds for frame in reversed(window)])
+    return _replayed(blank, window[-max(int((seconds <= limits.seconds / 4).sum()), 1) :])
+
+
+def _replayed(learner: Learner, frames: Sequence[Frame]) -> Learner:
+    for frame in frames:
         learner = suited(learner, frame).learn(frame)[0]
     return learner
 
