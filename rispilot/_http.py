@@ -1,9 +1,9 @@
 """The transport to a server: HTTP, sent again where that may help, and the WebSocket stream."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -17,9 +17,12 @@ from rispilot._errors import InputError, ServiceError, TimedOutError, Unreachabl
 from rispilot._proxies import is_this_machine
 from rispilot._transport import Connection, Fields, Transport
 from rispilot.codec import dumps, encode_array, unpack_array
+from rispilot.packing import MEDIA_TYPE, Bytes, gathered, packed, unpacked
+
+_Written = TypeVar("_Written")
 
 _PASSING = (502, 503)
-_PIECE = 2**21
+_PIECE, _PACKED_BYTES = 2**19, 2**17
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 10.0
 # Far below the service's limit on a message, and small enough to stay in the cache.
 _MESSAGE_BYTES = 2**19
@@ -47,9 +50,13 @@ class HttpTransport(Transport):
             fields["encoding"] = "base64"
         elif path.endswith("/kernel") and method == "GET":
             path += "?encoding=base64"
-        response = self._send(method, path, _body(fields) if method in ("POST", "PUT") else None)
+        response, body = self._send(
+            method, path, _sent(fields) if method in ("POST", "PUT") else {}
+        )
         try:
-            return dict(_decoded(orjson.loads(response.content or b"{}")))
+            if response.headers.get("content-type") == MEDIA_TYPE:
+                return dict(unpacked(body))
+            return dict(_decoded(orjson.loads(body or b"{}")))
         except (ValueError, TypeError):
             raise ServiceError(
                 "The answer is not rispilot's. Check the address.", response.status_code
@@ -61,12 +68,14 @@ class HttpTransport(Transport):
     def close(self) -> None:
         self._http.close()
 
-    def _send(self, method: str, path: str, content: bytes | None) -> httpx.Response:
+    def _send(self, method: str, path: str, sent: dict[str, Any]) -> tuple[httpx.Response, Bytes]:
         attempt = 0
         while True:
             pause = _FIRST_PAUSE * 2**attempt
             try:
-                response = self._http.request(method, self._base + path, **upload(content))
+                with self._http.stream(method, self._base + path, **sent) as response:
+                    length = response.headers.get("content-length", "")
+                    body = gathered(response.iter_bytes(), int(length) if length.isdecimal() else 0)
             except httpx.ReadTimeout as error:
                 # The same work would only take as long again.
                 raise TimedOutError(
@@ -83,9 +92,9 @@ class HttpTransport(Transport):
                     ) from error
             else:
                 if response.is_success:
-                    return response
+                    return response, body
                 if response.status_code not in _PASSING or attempt == self._retries:
-                    raise _refusal(response.status_code, response.content)
+                    raise _refusal(response.status_code, bytes(body))
                 asked = response.headers.get("retry-after", "")
                 pause = max(pause, int(asked) if asked.isdecimal() else 0)
             time.sleep(min(pause, _LONGEST_PAUSE))
@@ -145,27 +154,48 @@ class _Socket(Connection):
         return reply
 
 
-def upload(content: bytes | None) -> dict[str, Any]:
+def upload(*parts: Bytes) -> dict[str, Any]:
     """Return a body as httpx's arguments; it sends one large piece in quadratic time."""
-    if content is None or len(content) <= _PIECE:
-        return {"content": content}
-    pieces = (content[start : start + _PIECE] for start in range(0, len(content), _PIECE))
-    return {"content": pieces, "headers": {"Content-Length": str(len(content))}}
+    pieces = tuple(
+        memoryview(part)[start : start + _PIECE]
+        for part in parts
+        for start in range(0, len(part), _PIECE)
+    )
+    return {"content": pieces, "headers": {"Content-Length": str(sum(map(len, parts)))}}
+
+
+def _sent(fields: Fields) -> dict[str, Any]:
+    """Return a request's body as httpx's arguments: packed, if its arrays are large."""
+    if _array_bytes(fields) < _PACKED_BYTES:
+        return {"content": _body(fields)}
+    sent = upload(*_written(packed, _with_arrays(fields, lambda array: np.asarray(array, complex))))
+    sent["headers"]["Content-Type"] = MEDIA_TYPE
+    return sent
 
 
 def _body(fields: Fields) -> bytes:
+    return _written(dumps, _with_arrays(fields, encode_array))
+
+
+def _written(write: Callable[[Any], _Written], document: object) -> _Written:
     try:
-        return dumps(_encoded(fields))
+        return write(document)
     except TypeError as error:
         raise InputError(f"The request cannot be written as JSON: {error}.", 422) from None
 
 
-def _encoded(value: object) -> object:
+def _with_arrays(value: object, convert: Callable[[NDArray[Any]], object]) -> object:
     if isinstance(value, Mapping):
-        return {name: _encoded(item) for name, item in value.items()}
+        return {name: _with_arrays(item, convert) for name, item in value.items()}
     if isinstance(value, list):
-        return [_encoded(item) for item in value]
-    return encode_array(value) if isinstance(value, np.ndarray) else value
+        return [_with_arrays(item, convert) for item in value]
+    return convert(value) if isinstance(value, np.ndarray) else value
+
+
+def _array_bytes(value: object) -> int:
+    if isinstance(value, Mapping | list):
+        return sum(map(_array_bytes, value.values() if isinstance(value, Mapping) else value))
+    return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
 def _decoded(value: Any) -> Any:

@@ -1,7 +1,6 @@
 """Read a request's body, within the limit on one and on all that are held at once."""
 
 import asyncio
-import io
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -9,6 +8,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from rispilot.app.errors import BusyError
 from rispilot.app.settings import Limits
+from rispilot.packing import Bytes, Gathering
 
 _BODIES_AT_ONCE = 3
 
@@ -20,23 +20,21 @@ class Bodies:
         self._limits, self._held = limits, 0
 
     @asynccontextmanager
-    async def of(self, request: Request) -> AsyncIterator[bytes]:
+    async def of(self, request: Request) -> AsyncIterator[Bytes]:
         """Hold the body while it is served; one that declares too great a length is never read."""
         declared = request.headers.get("content-length", "")
-        self._limits.require(
-            "body_bytes", int(declared) if declared.isdecimal() else 0, "body bytes"
-        )
-        # Joining a list of chunks would hold the body twice.
-        body, size = io.BytesIO(), 0
+        expected = int(declared) if declared.isdecimal() else 0
+        self._limits.require("body_bytes", expected, "body bytes")
+        body, size = Gathering(expected), 0
         try:
             async for chunk in request.stream():
-                body.write(chunk)
+                body.add(chunk)
                 size, self._held = size + len(chunk), self._held + len(chunk)
                 self._limits.require("body_bytes", size, "body bytes")
                 if self._held > _BODIES_AT_ONCE * self._limits.body_bytes and size > 2**16:
                     raise BusyError("Too many large requests are waiting. Try again shortly.")
             async with while_attended(request):
-                yield body.getvalue()
+                yield body.whole
         finally:
             self._held -= size
 

@@ -17,7 +17,6 @@ from rispilot.app.errors import BusyError
 from rispilot.app.http.jobs import Job, perform
 from rispilot.app.http.pool import Pool
 from rispilot.app.http.problems import Answer, RefusedError
-from rispilot.app.schemas.fields import Model
 from rispilot.app.schemas.requests import (
     DesignRequest,
     EstimateRequest,
@@ -31,6 +30,7 @@ from rispilot.app.services.stored.links import owner_of
 from rispilot.app.settings import Settings
 from rispilot.app.store import open_store
 from rispilot.core.estimators import Estimator
+from rispilot.packing import Bytes
 
 Result = TypeVar("Result")
 
@@ -75,9 +75,9 @@ class Dispatcher:
         finally:
             self._threaded -= 1
 
-    async def brief(self, request: Model, inline: bool = False) -> Answer:
+    async def brief(self, job: Job, inline: bool = False) -> Answer:
         """Answer a request here, as `light` work."""
-        return await self.light(lambda: perform(self.service, Job(request)), inline)
+        return await self.light(lambda: perform(self.service, job), inline)
 
     async def heavy(self, job: Job) -> Answer:
         """Run a job in the pool. Updates of one link wait their turn without holding a process."""
@@ -90,19 +90,19 @@ class Dispatcher:
         async with self._turn(link):
             return await self.pool.run(job, link)
 
-    async def estimate(self, body: bytes) -> Answer:
+    async def estimate(self, body: Bytes, packed: bool) -> Answer:
         """Answer small estimates by `design_id` here, so that they never queue behind designs."""
         if len(body) > INLINE_BYTES:
-            return await self.heavy(Job(EstimateRequest, body))
-        request = parse(EstimateRequest, body, self.service.limits)
-        design_id = request.design_id
+            return await self.heavy(Job(EstimateRequest, body, packed=packed))
+        request = parse(EstimateRequest, body, self.service.limits, packed)
+        design_id, job = request.design_id, Job(request, packed=packed)
         if design_id is None or request.link or owner_of(design_id):
-            return await self.heavy(Job(request))
+            return await self.heavy(job)
         await self._have_factored(design_id)
         if not self.service.is_light(request):
-            return await self.pool.run(Job(request), design_id)
+            return await self.pool.run(job, design_id)
         products = self.service.bare_products(request)
-        return await self.brief(request, products is not None and products <= INLINE_PRODUCTS)
+        return await self.brief(job, products is not None and products <= INLINE_PRODUCTS)
 
     async def open_stream(self, opening: StreamOpening) -> Stream:
         """Start a stream, leaving any heavy factorisation to the pool."""

@@ -7,16 +7,21 @@ from rispilot.app.http.problems import Answer, explain
 from rispilot.app.schemas.fields import Model
 from rispilot.app.schemas.replies import NewLinkReply
 from rispilot.app.schemas.requests import StreamOpening
-from rispilot.app.schemas.wire import parse, render
+from rispilot.app.schemas.wire import parse, render, render_packed
 from rispilot.app.services.service import Service
+from rispilot.packing import Bytes
 
 
 class Job(NamedTuple):
-    """A request that has been parsed; or its kind, its JSON body, and the link in its path."""
+    """A request that has been parsed; or its kind, its body, and the link in its path.
+
+    One that came `packed` is answered so.
+    """
 
     request: Model | type[Model]
-    body: bytes = b""
+    body: Bytes = b""
     link: str = ""
+    packed: bool = False
 
 
 def perform(service: Service, job: Job) -> Answer:
@@ -24,7 +29,7 @@ def perform(service: Service, job: Job) -> Answer:
     request, path = job.request, {"link": job.link} if job.link else {}
     try:
         if isinstance(request, type):
-            request = parse(request, job.body, service.limits, **path)
+            request = parse(request, job.body, service.limits, job.packed, **path)
         if isinstance(request, StreamOpening):
             source = service.source(request.design_id)
             return Answer(200, pickle.dumps((source.estimator.packed(), source.origin)))
@@ -32,6 +37,8 @@ def perform(service: Service, job: Job) -> Answer:
         if reply is None:
             return Answer(204, b"")
         status = 201 if isinstance(reply, NewLinkReply) else 200
+        if job.packed:
+            return Answer(status, render_packed(reply), packed=True)
         return Answer(status, render(reply, getattr(request, "encoding", "lists")))
     except Exception as error:
         return explain(error)

@@ -5,15 +5,19 @@ would delay every quick answer. Only a process can be stopped in the middle of i
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Coroutine
 from contextlib import asynccontextmanager, nullcontext
+from typing import TypeVar
 
 from rispilot.app.errors import BusyError, TooLargeError
 from rispilot.app.http.jobs import Job
 from rispilot.app.http.logs import log
 from rispilot.app.http.problems import Answer
 from rispilot.app.http.process import Process
+from rispilot.app.http.roster import Roster
 from rispilot.app.settings import Limits
+
+Result = TypeVar("Result")
 
 _LONGEST_WAIT_SECONDS = 120.0
 # Work this brief is left to end by itself, which is quicker than a new process.
@@ -25,8 +29,7 @@ class Pool:
 
     def __init__(self, size: int, limits: Limits) -> None:
         self._size, self._limits = size, limits
-        self._idle: list[Process] = []
-        self._free, self._long = asyncio.Semaphore(0), asyncio.Semaphore(size)
+        self._roster, self._long = Roster(), asyncio.Semaphore(size)
         self._tasks: set[asyncio.Task[None]] = set()
         self._first_ready = asyncio.Event()
         # The places that have a process, or are replacing one that we ended.
@@ -51,7 +54,7 @@ class Pool:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def run(self, job: Job, link: str = "", long: bool = False) -> Answer:
-        """Run `job`, on the process that last served `link` if that one is free.
+        """Run `job`, on the process that last served `link` if that one is soon free.
 
         `long` jobs never hold every process. Cancelling drops a job, or stops it.
         """
@@ -60,7 +63,9 @@ class Pool:
         self.jobs += 1
         try:
             async with self._long_turn() if long else nullcontext():
-                return await self._run_on(await self._take(link), job)
+                process = await _in_time(self._roster.take(link))
+                process.on_long_job = long
+                return await self._run_on(process, job)
         finally:
             self.jobs -= 1
 
@@ -101,12 +106,12 @@ class Pool:
         if work.exception() is not None:
             process.stop()  # Its pipe is out of step, and its keeper starts another.
             return False
-        self._offer(process)
+        self._roster.offer(process)
         return True
 
     @asynccontextmanager
     async def _long_turn(self) -> AsyncIterator[None]:
-        await _acquire(self._long)
+        await _in_time(self._long.acquire())
         timer = asyncio.get_running_loop().call_later(_BRIEF_SECONDS, self._add_spare)
         try:
             yield
@@ -118,20 +123,6 @@ class Pool:
         if self._long.locked() and not self._has_spare:
             self._has_spare = True
             self._beside(self._keep(self._size))
-
-    async def _take(self, link: str) -> Process:
-        while True:
-            await _acquire(self._free)
-            process = next((each for each in self._idle if link in each.links), self._idle[-1])
-            self._idle.remove(process)
-            if process.running:
-                if link and link not in process.links:
-                    process.links.append(link)
-                return process
-
-    def _offer(self, process: Process) -> None:
-        self._idle.append(process)
-        self._free.release()
 
     def _beside(self, work: Coroutine[None, None, None]) -> None:
         self._tasks.add(task := asyncio.create_task(work))
@@ -154,7 +145,7 @@ class Pool:
             await process.started()
             self._first_ready.set()
             self._filled.add(place)
-            self._offer(process)
+            self._roster.offer(process)
             code = await process.ended()
             if not process.dismissed:
                 self._filled.discard(place)
@@ -163,9 +154,9 @@ class Pool:
             process.stop()
 
 
-async def _acquire(turns: asyncio.Semaphore) -> None:
+async def _in_time(turn: Awaitable[Result]) -> Result:
     try:
         async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
-            await turns.acquire()
+            return await turn
     except TimeoutError:
         raise BusyError("No process became free in time. Try again, or add replicas.") from None

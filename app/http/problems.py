@@ -10,19 +10,22 @@ from rispilot.app.http.logs import log
 from rispilot.app.schemas.replies import ProblemDocument
 from rispilot.app.schemas.wire import render
 from rispilot.app.statuses import refusal_of
+from rispilot.packing import MEDIA_TYPE, Bytes
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 class Answer(NamedTuple):
-    """A status and a JSON body."""
+    """A status and a body, which is JSON unless it is `packed`."""
 
     status: int
-    body: bytes
+    body: Bytes
+    packed: bool = False
 
     def response(self) -> Response:
         """Return it as Starlette sends it."""
         kind = "application/problem+json" if self.status >= 400 else "application/json"
+        kind = MEDIA_TYPE if self.packed else kind
         return Response(
             self.body, self.status, _HEADERS.get(self.status), kind if self.body else None
         )

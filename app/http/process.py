@@ -5,14 +5,15 @@ import os
 import pickle
 import subprocess
 import sys
-from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from typing import IO
 
 from rispilot.app.http.jobs import Job
 from rispilot.app.http.logs import request_id
 from rispilot.app.http.problems import Answer
-from rispilot.app.http.worker import COMMITTING, HEADER
+from rispilot.app.http.worker import COMMITTING, HEADER, read
+from rispilot.packing import Bytes
 
 # A signal to the whole process group is the listener's to handle, from before the slow imports on.
 _PROGRAM = """from signal import SIG_IGN, SIGINT, SIGTERM, signal
@@ -28,7 +29,7 @@ _ENVIRONMENT = {
 
 
 class Process:
-    """One process, and the links and designs whose state it probably still holds.
+    """One process.
 
     Threads wait on its pipes, since not every event loop can: on Windows, the one that serves a
     shared socket has no subprocesses.
@@ -42,9 +43,12 @@ class Process:
             stdout=subprocess.PIPE,
             env=os.environ | _ENVIRONMENT,
         )
+        for pipe in (self._process.stdin, self._process.stdout):
+            _widen(pipe)
         self._threads = ThreadPoolExecutor(2, "pool")
         self._exit = self._threads.submit(self._process.wait)
-        self.links: deque[str] = deque(maxlen=8)
+        # How many links and designs were last served here.
+        self.links, self.on_long_job = 0, False
         # Whether its job has begun to store a frame, and whether we ended it on purpose.
         self.committing = self.dismissed = False
 
@@ -63,7 +67,7 @@ class Process:
 
     def run(self, job: Job) -> asyncio.Future[Answer]:
         """Start `job`."""
-        label = pickle.dumps((job.request, job.link, request_id.get()))
+        label = pickle.dumps((job.request, job.link, job.packed, request_id.get()))
         header, self.committing = HEADER.pack(0, len(label), len(job.body)), False
         work = asyncio.wrap_future(self._threads.submit(self._exchange, header + label, job.body))
         # After a forced stop nobody looks at it, and asyncio would log its failure.
@@ -82,18 +86,21 @@ class Process:
         with suppress(OSError), self._process:
             pass  # Leaving it closes the pipes.
 
-    def _exchange(self, *parts: bytes) -> Answer:
-        assert self._process.stdin is not None
+    def _exchange(self, *parts: Bytes) -> Answer:
+        assert self._process.stdin is not None and self._process.stdout is not None
         self._process.stdin.writelines(parts)
         self._process.stdin.flush()
-        status, _, size = HEADER.unpack(self._read(HEADER.size))
+        status, packed, size = HEADER.unpack(read(self._process.stdout, HEADER.size))
         while status == COMMITTING:
             self.committing = True
-            status, _, size = HEADER.unpack(self._read(HEADER.size))
-        return Answer(status, self._read(size))
+            status, packed, size = HEADER.unpack(read(self._process.stdout, HEADER.size))
+        return Answer(status, read(self._process.stdout, size), bool(packed))
 
-    def _read(self, size: int) -> bytes:
-        assert self._process.stdout is not None
-        if len(part := self._process.stdout.read(size)) < size:
-            raise EOFError
-        return part
+
+def _widen(pipe: IO[bytes] | None) -> None:
+    """A wider pipe takes a large body in fewer turns. The system may refuse it."""
+    if sys.platform == "linux" and pipe is not None:
+        import fcntl
+
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 2**20)

@@ -17,6 +17,7 @@ from rispilot.app.schemas import replies, requests
 from rispilot.app.schemas.fields import LINK_PATTERN, Model
 from rispilot.app.schemas.wire import render
 from rispilot.codec import Encoding
+from rispilot.packing import MEDIA_TYPE
 
 router = APIRouter()
 LinkPath = Annotated[str, Path(pattern=LINK_PATTERN, examples=[EXAMPLE_LINK])]
@@ -31,9 +32,15 @@ def _reply(reply: replies.Reply) -> Response:
     return Answer(200, render(reply)).response()
 
 
+def _is_packed(request: Request) -> bool:
+    return request.headers.get("content-type") == MEDIA_TYPE
+
+
 async def _in_pool(request: Request, kind: type[Model], link: str = "") -> Response:
     async with request.app.state.bodies.of(request) as body:
-        return (await _dispatcher(request).heavy(Job(kind, body, link))).response()
+        return (
+            await _dispatcher(request).heavy(Job(kind, body, link, _is_packed(request)))
+        ).response()
 
 
 @router.post("/design", **documented(requests.DesignRequest, replies.DesignReply))
@@ -46,7 +53,7 @@ async def design(request: Request) -> Response:
 async def estimate(request: Request) -> Response:
     """Estimate the channel, by `design_id` or from the patterns that were applied."""
     async with request.app.state.bodies.of(request) as body:
-        return (await _dispatcher(request).estimate(body)).response()
+        return (await _dispatcher(request).estimate(body, _is_packed(request))).response()
 
 
 @router.post("/beamform", **documented(requests.BeamRequest, replies.BeamReply))
@@ -74,13 +81,13 @@ async def update(request: Request) -> Response:
 @router.get("/links", **documented(None, replies.LinksReply))
 async def list_links(request: Request) -> Response:
     """List every link's id."""
-    return (await _dispatcher(request).brief(requests.LinksRequest())).response()
+    return (await _dispatcher(request).brief(Job(requests.LinksRequest()))).response()
 
 
 @router.get("/links/{id}", **documented(None, replies.LinkReply))
 async def get_link(request: Request, id: LinkPath) -> Response:
     """Show a link's settings and how many frames it has."""
-    return (await _dispatcher(request).brief(requests.GetLinkRequest(link=id))).response()
+    return (await _dispatcher(request).brief(Job(requests.GetLinkRequest(link=id)))).response()
 
 
 @router.get("/links/{id}/kernel", **documented(None, replies.KernelReply))
@@ -96,7 +103,7 @@ async def link_kernel(
 @router.delete("/links/{id}", status_code=204, **documented(None, None))
 async def delete_link(request: Request, id: LinkPath) -> Response:
     """Delete a link with its frames and designs."""
-    return (await _dispatcher(request).brief(requests.DeleteLinkRequest(link=id))).response()
+    return (await _dispatcher(request).brief(Job(requests.DeleteLinkRequest(link=id)))).response()
 
 
 @router.post("/scenario/kernel", **documented(requests.ScenarioRequest, replies.KernelReply))

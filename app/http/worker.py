@@ -1,25 +1,31 @@
 """A pool process: it takes one job at a time on standard input, and answers on standard output.
 
-A message is `HEADER` (a status, and the lengths of two parts) followed by the parts.
+A job is `HEADER` (zero, and the lengths of its label and its body) followed by those. An answer is
+`HEADER` (its status, whether it is packed, and its body's length) followed by that body.
 """
 
 import os
 import pickle
 import struct
 import sys
-from typing import BinaryIO
+from dataclasses import replace
+from typing import IO, BinaryIO
+
+import numpy as np
 
 from rispilot.app.http.jobs import Job, perform
 from rispilot.app.http.logs import request_id
+from rispilot.app.http.problems import Answer
 from rispilot.app.services.service import Service
 from rispilot.app.settings import Settings
 from rispilot.app.store import open_store
 from rispilot.core.warmup import warm_up
+from rispilot.packing import Bytes
 
 HEADER = struct.Struct("<HIQ")
 # A status that is no answer yet: the job has begun to store a frame, and must not be stopped.
 COMMITTING = 1
-_NICENESS = 10
+_NICENESS, _LARGE = 10, 2**16
 _AGAIN = "--from-cache"
 
 
@@ -32,7 +38,7 @@ def main() -> None:
     os.dup2(2, 1)
     try:
         _serve(jobs, answers)
-    except (BrokenPipeError, ConnectionResetError):
+    except (BrokenPipeError, ConnectionResetError, EOFError):
         os._exit(0)
 
 
@@ -42,19 +48,33 @@ def _serve(jobs: BinaryIO, answers: BinaryIO) -> None:
         answers.flush()
 
     settings = Settings.from_environment()
-    service = Service(open_store(settings), settings.limits)
+    share = settings.limits.link_cache_bytes // settings.pool_size
+    service = Service(open_store(settings), replace(settings.limits, link_cache_bytes=share))
     service.stored.before_commit = announce_commit
     if hasattr(os, "nice"):
         os.nice(_NICENESS)  # The listener's quick answers go first.
-    status, reply = 0, b""
+    answer = Answer(0, b"")
     while True:
-        answers.write(HEADER.pack(status, 0, len(reply)))
-        answers.write(reply)
+        answers.write(HEADER.pack(answer.status, answer.packed, len(answer.body)))
+        answers.write(answer.body)
         answers.flush()
-        reply, header = b"", jobs.read(HEADER.size)
-        if len(header) < HEADER.size:
+        del answer
+        if len(header := jobs.read(HEADER.size)) < HEADER.size:
             return service.store.close()
-        _, label_size, body_size = HEADER.unpack(header)
-        request, link, identifier = pickle.loads(jobs.read(label_size))  # From our own listener.
+        _, label_size, size = HEADER.unpack(header)
+        request, link, packed, identifier = pickle.loads(jobs.read(label_size))  # Our listener's.
         request_id.set(identifier)
-        status, reply = perform(service, Job(request, jobs.read(body_size), link))
+        answer = perform(
+            service, Job(request, read(jobs, size) if packed else jobs.read(size), link, packed)
+        )
+
+
+def read(pipe: IO[bytes], size: int) -> Bytes:
+    """Return exactly `size` bytes; many, in NumPy's memory, which fills faster."""
+    if size < _LARGE:
+        found = len(part := pipe.read(size))
+    else:
+        found = pipe.readinto(part := np.empty(size, np.uint8).data)  # type: ignore[attr-defined,assignment]
+    if found < size:
+        raise EOFError
+    return part

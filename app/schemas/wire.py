@@ -12,6 +12,7 @@ from rispilot.app.errors import InputError
 from rispilot.app.schemas.replies import Reply
 from rispilot.app.settings import Limits
 from rispilot.codec import Encoding, all_finite, dumps, encode_array
+from rispilot.packing import MEDIA_TYPE, Bytes, gathered, packed, unpacked
 
 Request = TypeVar("Request", bound=BaseModel)
 
@@ -21,20 +22,36 @@ _LONGEST_NAME = 40
 _MOST_FIELDS = 64
 
 
-def parse(model: type[Request], body: bytes, limits: Limits, **path: str) -> Request:
-    """Return the request in a JSON `body` and its `path`, refusing one that unpacks too far."""
-    if len(body) * _CONTAINER_COST > limits.json_values:
-        count = _values(body, limits.json_values)
-        limits.require("json_values", count, "JSON values (base64 arrays count as one)")
+def parse(
+    model: type[Request], body: Bytes, limits: Limits, is_packed: bool = False, **path: str
+) -> Request:
+    """Return the request in a `body`, JSON or packed, and in its `path`."""
     try:
-        document = from_json(body, cache_strings=False)
+        document = (
+            unpacked(body, lambda text: _json(text, limits))
+            if is_packed
+            else _json(bytes(body), limits)
+        )
+    except InputError:
+        raise
     except ValueError as error:
-        raise InputError(f"The body is not valid JSON: {error}.") from None
+        raise InputError(f"The body is not a valid {MEDIA_TYPE}: {error}.") from None
     if path and isinstance(document, dict):
         if repeated := sorted(path.keys() & document.keys()):
             raise InputError(f"Drop {repeated[0]}: the path names it.", repeated[0])
         document |= path
     return validated(model, document)
+
+
+def _json(text: bytes, limits: Limits) -> Any:
+    """Refuse a document that would unpack too far."""
+    if len(text) * _CONTAINER_COST > limits.json_values:
+        count = _values(text, limits.json_values)
+        limits.require("json_values", count, "JSON values (base64 arrays count as one)")
+    try:
+        return from_json(text, cache_strings=False)
+    except ValueError as error:
+        raise InputError(f"The body is not valid JSON: {error}.") from None
 
 
 def validated(model: type[Request], document: object) -> Request:
@@ -54,6 +71,12 @@ def validated(model: type[Request], document: object) -> Request:
 def render(reply: Reply, encoding: Encoding = "lists") -> bytes:
     """Return `reply` as JSON."""
     return dumps(as_fields(reply, lambda array: encode_array(array, encoding)))
+
+
+def render_packed(reply: Reply) -> Bytes:
+    """Return `reply` packed, with its arrays in complex128."""
+    parts = packed(as_fields(reply, lambda array: np.asarray(array, complex)))
+    return gathered(parts, sum(map(len, parts)))
 
 
 def require_finite(values: np.ndarray | float) -> None:
