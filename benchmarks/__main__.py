@@ -16,6 +16,7 @@ SECTIONS = (
     "wideband",
     "testbed",
     "sizes",
+    "costs",
     "ablation",
     "scaling",
     "load",

@@ -7,7 +7,7 @@ import numpy as np
 
 from benchmarks.harness import NOISE, Case, paper
 from rispilot import Client
-from rispilot.core.channel.coupling import dipole_coupling
+from rispilot.core.channel.coupling import dipole_impedance, under_matched_loads
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners import LinkModel, PaperLearner, next_design
 from rispilot.core.observation import Observation
@@ -166,7 +166,9 @@ def coupled(bench):
         f"CDL-C, turned {turn}°": {"model": "CDL-C", "user_ris": turned, "ris_bs": turned},
         "0.18 λ": {"spacing": 0.18},
         "0.33 λ": {"spacing": 0.33},
-        "another law": {"coupling": {"ris": {"matrix": dipole_coupling(distances)}}},
+        "another law": {
+            "coupling": {"ris": {"matrix": under_matched_loads(dipole_impedance(distances))}}
+        },
     }.items():
         channels = client.scenario_channels(
             frames=160, seed=bench.seed, scenario=scenario, **case.geometry

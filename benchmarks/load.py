@@ -43,6 +43,7 @@ def crashes(bench):
         bench.new_server(REDIS_URL=redis.url, **one) as server,
     ):
         drill("Redis", server, redis)
+        drill("the service, on Redis", server, server)
 
 
 def racing(bench):

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# Complex multiply-adds a second, on a core about half as fast as the benchmarks'.
+# Complex multiply-adds a second, in double precision, on a core like the benchmarks'.
 _RATE = 6e9
 _COMPLEX_BYTES = 16
 

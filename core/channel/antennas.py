@@ -5,13 +5,20 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from scipy.linalg import blas, lapack
 
 from rispilot.core.arrays import Complex, Real
-from rispilot.core.channel.coupling import PATCH_EXPONENT, dipole_coupling, patch_coupling
+from rispilot.core.channel.coupling import (
+    PATCH_EXPONENT,
+    dipole_impedance,
+    patch_impedance,
+    under_matched_loads,
+)
 from rispilot.core.channel.rays import Fan
 
 # A real patch leaks behind it; 30 dB is the limit that TR 38.901 puts on an element's attenuation.
 _BACK_LOBE = 1e-3
+_IMPEDANCES = {"dipole": dipole_impedance, "patch": patch_impedance}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +50,7 @@ class PlanarArray:
         It is a = C u, for the coupling C, (size, size), and the element's field pattern f:
         u[row * cols + col] = f exp(2 pi j spacing (col sin(zen) sin(az) - row cos(zen))).
         """
-        plain = self._uncoupled(fan)
-        coupled = plain if self._matrix is None else plain @ self._matrix.T
+        coupled = self._coupled(self._uncoupled(fan).T).T
         return np.asarray(coupled.reshape(len(fan.azimuths), len(fan.zeniths), -1))
 
     def root(self, fan: Fan) -> Complex:
@@ -53,14 +59,24 @@ class PlanarArray:
         plain /= plain.shape[1] ** 0.5
         if len(plain) > plain.shape[1]:
             # A cluster is narrow, so few directions hold it, and a large array is spared the rest.
-            values, vectors = np.linalg.eigh(plain.conj().T @ plain)
-            plain = plain @ vectors[:, values >= 1e-14 * values[-1]]
-        return plain if self._matrix is None else np.asarray(self._matrix @ plain)
+            gram = blas.zherk(1, plain, trans=2, lower=1)
+            lower, pivots, rank, _ = lapack.zpstrf(gram, tol=1e-15 * gram.trace().real, lower=1)
+            span = np.empty((len(gram), rank), complex)
+            span[pivots - 1] = np.tril(lower[:, :rank])
+            plain = plain @ np.linalg.qr(span)[0]
+        return self._coupled(plain)
 
     def covariance(self, fan: Fan) -> Complex:
         """Return the mean of a a^H over the fan's pairings, (size, size)."""
         root = self.root(fan)
         return np.asarray(root @ root.conj().T)
+
+    def _coupled(self, columns: Complex) -> Complex:
+        if (matrix := self._matrix) is None:
+            return columns
+        if np.iscomplexobj(matrix):
+            return np.asarray(matrix @ columns)
+        return np.asarray(matrix @ np.ascontiguousarray(columns).view(float)).view(complex)
 
     def _uncoupled(self, fan: Fan) -> Complex:
         azimuth, zenith = np.meshgrid(fan.azimuths, fan.zeniths, indexing="ij")
@@ -88,6 +104,8 @@ class PlanarArray:
             return np.asarray(self.coupling / (np.abs(self.coupling).max() or 1.0))
         if not self.coupling:
             return None
-        row, col = np.divmod(np.arange(self.size), self.shape[1])
-        distances = self.spacing * np.hypot(row[:, None] - row, col[:, None] - col)
-        return (dipole_coupling if self.element == "dipole" else patch_coupling)(distances)
+        # An impedance depends only on how many rows and columns apart two elements are.
+        by_offset = _IMPEDANCES[self.element](self.spacing * np.hypot(*np.indices(self.shape)))
+        rows, cols = (np.abs(np.subtract.outer(*[np.arange(count)] * 2)) for count in self.shape)
+        impedance = by_offset[rows[:, None, :, None], cols[:, None, :]]
+        return under_matched_loads(impedance.reshape(self.size, self.size))

@@ -1,6 +1,7 @@
 """Mutual coupling as a matrix C that turns an uncoupled response a into C a."""
 
 import numpy as np
+from scipy.linalg import inv
 from scipy.special import gamma, jv, sici
 
 from rispilot.core.arrays import Complex, Real
@@ -38,21 +39,9 @@ def patch_overlap(distance: Real) -> Real:
     return np.where(distance > 0, gamma(order + 1) * (2 / angle) ** order * jv(order, angle), 1.0)
 
 
-def dipole_coupling(distances: Real) -> Complex:
-    """Return C, (M, M), for dipoles with these distances between them, (M, M), in wavelengths.
-
-    Under conjugate-matched loads C = 2 Re(z) (Z + conj(z) I)^-1, where Z is `dipole_impedance`
-    and z = Z[0, 0].
-    """
-    return _under_matched_loads(dipole_impedance(distances))
-
-
-def patch_coupling(distances: Real) -> Complex:
-    """Return C, (N, N), for resonant, slightly lossy patches at these distances, (N, N).
-
-    C = 2 z (Z + z I)^-1, where Z = patch_overlap(distances) + loss I and z = Z[0, 0].
-    """
-    return _under_matched_loads(patch_overlap(distances) + _PATCH_LOSS * np.eye(len(distances)))
+def patch_impedance(distance: Real) -> Real:
+    """Return that of resonant, slightly lossy patches, over the resistance of a lossless one."""
+    return np.asarray(patch_overlap(distance) + _PATCH_LOSS * (distance == 0))
 
 
 def scattering_coupling(s_parameters: Complex) -> Complex:
@@ -63,7 +52,10 @@ def scattering_coupling(s_parameters: Complex) -> Complex:
     return np.asarray(np.eye(len(s_parameters)) - s_parameters)
 
 
-def _under_matched_loads(impedance: Complex) -> Complex:
-    own = impedance[0, 0]
-    loaded = impedance + np.conj(own) * np.eye(len(impedance))
-    return np.asarray((own + np.conj(own)) * np.linalg.inv(loaded))
+def under_matched_loads(impedance: Complex) -> Complex:
+    """Return C = 2 Re(z) (Z + conj(z) I)^-1, for like elements' `impedance` Z; z = Z[0, 0]."""
+    own, loaded = impedance[0, 0], impedance.copy()
+    loaded.ravel()[:: len(loaded) + 1] += np.conj(own)
+    coupling = inv(loaded.T, overwrite_a=True, check_finite=False).T
+    coupling *= 2 * own.real
+    return np.asarray(coupling)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg.blas import zaxpy
 
 from rispilot.core.arrays import Complex, Real, power
 from rispilot.core.channel.antennas import PlanarArray
@@ -20,6 +19,8 @@ from rispilot.core.kernels.wide import nodes_for
 from rispilot.core.roots import hermitian_root
 
 _CHUNK_ENTRIES = 2**21
+# A kernel with more entries than this in all its terms is held in single precision.
+_DOUBLE_ENTRIES = 2**22
 # The azimuth in which a user moves, in the horizontal plane.
 _HEADING = np.arctan2(4, 3)
 
@@ -49,20 +50,26 @@ class Scenario:
         """
         if self.frequencies is not None:
             return self._wide_kernel(self.frequencies)
-        antennas = self.bs.size
-        user = np.hstack(self._roots[self.user_ris])
-        user = self._gain**2 * (user @ user.conj().T)
+        antennas, elements = self.bs.size, self.ris.size
         if self._fixed_hop is not None:
-            factor = self._fixed_hop[0, :, :, None] * hermitian_root(user)
-            return FactorKernel(factor.reshape(antennas * self.ris.size, -1), antennas)
+            user = self._gain * np.hstack(self._roots[self.user_ris])
+            factor = self._fixed_hop[0, :, :, None] * hermitian_root(user @ user.conj().T)
+            return FactorKernel(factor.reshape(antennas * elements, -1), antennas)
         shares = fewest_terms(bs := self._at_bs())
-        ris = np.zeros((shares.shape[1], *user.shape), complex)
-        for root, row in zip(self._roots[self.ris_bs], shares, strict=True):
-            covariance = (root @ root.conj().T).ravel()
-            for term, share in zip(ris, row, strict=True):
-                zaxpy(covariance, term.ravel(), a=share)
-        ris *= user
+        dtype = self._precision(shares.shape[1])
+        if dtype is np.complex64 and 2 * shares.shape[1] > len(bs):
+            shares = np.eye(len(bs))  # Few are saved, and a cluster's own term has a low rank.
+        user = np.hstack(self._roots[self.user_ris], dtype=dtype)
+        user *= self._gain
+        ris = _terms(self._roots[self.ris_bs], user, shares, dtype)
         return summed(np.tensordot(shares.T, bs, 1), ris)
+
+    def _precision(self, terms: int) -> type:
+        large = (
+            not is_small(self.bs.size * self.ris.size)
+            and terms * self.ris.size**2 > _DOUBLE_ENTRIES
+        )
+        return np.complex64 if large else np.complex128
 
     def _wide_kernel(self, frequencies: Real) -> WideKernel:
         first, second = self.ris_bs.clusters(), self.user_ris.clusters()
@@ -90,8 +97,12 @@ class Scenario:
         antennas, elements = self.bs.size, self.ris.size
         terms = min(2 * antennas - 1, 24) if self.fixed_seed is None else antennas
         whole = (antennas * elements) ** 2 if is_small(antennas * elements) else 0
-        products = (60_000 + 600 * terms) * elements**2 + 3 * elements**3
-        cost = Cost.of(products, (terms + 6) * elements**2 + 2 * whole)
+        single = self.fixed_seed is None and self._precision(terms) is np.complex64
+        # The coupling's inverse, the terms, and the root of each cluster's 400 rays.
+        products = 0.4 * elements**3 + 4000 * elements**2 + 2.5e4 * elements * min(elements, 400)
+        products += (self.fixed_seed is not None) * (2 + antennas) * elements**3
+        held = (terms / (1 + single) + 1) * elements**2 + 6000 * elements + 2 * whole
+        cost = Cost.of(products, held + 3 * min(_CHUNK_ENTRIES, 25 * elements**2))
         if self.frequencies is None:
             return cost
         return cost + Cost.of(
@@ -103,7 +114,7 @@ class Scenario:
         elements, size = self.ris.size, self.bs.size * self.ris.size
         products = frames * (500 * size + 8000 * elements + 3e5) + 40_000 * elements**2
         entries = frames * len(self._band) * size
-        return Cost.of(products + 50 * entries + elements**3, 3 * entries + 5 * elements**2 + 2**22)
+        return Cost.of(products + 50 * entries + elements**3, 2 * entries + 5 * elements**2 + 2**22)
 
     def channels(
         self, frames: int, rng: np.random.Generator, travel: float | None = None
@@ -167,6 +178,25 @@ class Scenario:
                 "scenario",
             )
         return float(level**-0.5)
+
+
+def _terms(roots: list[Complex], user: Complex, shares: Real, dtype: type) -> Complex:
+    """Return (sum_c shares[c, t] R_c) * U, (T, N, N), from the roots of each R_c and of U."""
+    size = len(user)
+    roots = [np.asarray(root, dtype) for root in (*roots, user)]
+    terms: Complex = np.empty((shares.shape[1], size, size), dtype)
+    step = max(_CHUNK_ENTRIES // (len(roots) * size), 64)
+    for start in range(0, size, step):
+        # The columns up to the diagonal are worked out, and mirrored.
+        rows, end = slice(start, start + step), min(start + step, size)
+        each = np.array([(root[rows].conj() @ root[:end].T).conj() for root in roots])
+        mixed = shares.T.astype(each.real.dtype) @ each[:-1].reshape(len(shares), -1).view(
+            each.real.dtype
+        )
+        slab = mixed.view(dtype).reshape(-1, *each.shape[1:]) * each[-1]
+        terms[:, rows, :end] = slab
+        terms[:, :start, rows] = slab[:, :, :start].conj().swapaxes(1, 2)
+    return terms
 
 
 def _draw(

@@ -20,6 +20,7 @@ from rispilot.core.errors import InputError
 from rispilot.core.estimators import Estimator, factoring_cost
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint
+from rispilot.core.kernels.iterative import eigenpairs_cost
 from rispilot.core.patterns import Patterns
 
 Method = Literal["armo-joint", "armo", "armo-paper", "ice-filling", "dft", "random"]
@@ -115,10 +116,12 @@ def objection(method: Method, hardware: Hardware, users: int) -> str | None:
 
 def design_cost(hardware: Hardware, kernel: Footprint, pilots: int, method: Method | None) -> Cost:
     """Return one user's cost of a design with its score and bound; with no method, of those."""
-    cost = factoring_cost(hardware, kernel, pilots) + Cost.of(0, kernel.entries)
+    cost = factoring_cost(hardware, kernel, pilots) + Cost.of(
+        0, kernel.entries / (1 + kernel.single)
+    )
     if kernel.iterative:
-        block = pilots * hardware.rf_chains + 16
-        cost += Cost.of(2 * block * hardware.antennas * kernel.entries, 3 * block * hardware.size)
+        rows = pilots * hardware.rf_chains
+        cost += eigenpairs_cost(kernel, hardware.antennas, hardware.size, rows)
     if method is None:
         return cost
     search = _METHODS[method].cost(hardware, kernel, pilots)

@@ -18,6 +18,8 @@ from rispilot.core.patterns import Patterns
 # the range that its real strength would need.
 _DIRECT_CAP = 4.0
 _POWER_STEPS = 4
+# The range of a search on a kernel that is held in single precision.
+_HELD_RANGE = 1e7
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +53,7 @@ class Problem:
     def strongest(self) -> float:
         """Roughly the largest variance that one sample's signal can have."""
         row = complex_normal(np.random.default_rng(0), 1, self.cascaded.size)
+        row = row.astype(np.complex64 if self.cascaded.single else complex)
         for _ in range(_POWER_STEPS):
             row = self.cascaded.apply(row / np.linalg.norm(row))
         return float(np.linalg.norm(row)) * self.hardware.pilot_energy / self.hardware.rf_chains
@@ -108,8 +111,10 @@ class Problem:
         audible = min(self.noise_variance, 1e6 * self.strongest)
         ceiling = _DIRECT_CAP * max(self.strongest, audible)
         peak = ceiling if self.hardware.direct_path else self.strongest
+        if self.cascaded.single and not self.hardware.direct_path:
+            single_range = double_range = _HELD_RANGE
         noise = max(audible, self.strongest / double_range)
-        dtype = np.complex64 if peak <= single_range * noise else np.complex128
+        dtype = np.complex64 if peak <= 1.001 * single_range * noise else np.complex128
         gain = self.cascaded.size / self.cascaded.power(self.hardware.elements)
         nuisance, fixed = None, np.zeros((pilots, 0))
         if self.hardware.direct_path:

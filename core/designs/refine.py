@@ -10,7 +10,6 @@ from rispilot.core.cost import Cost
 from rispilot.core.designs.lbfgs import minimise
 from rispilot.core.designs.problem import SearchSpace
 from rispilot.core.designs.users import Users
-from rispilot.core.estimators.mmse import posterior_cost
 from rispilot.core.hardware import Hardware, nearest_states
 from rispilot.core.kernels import Footprint
 from rispilot.core.patterns import Patterns
@@ -19,6 +18,8 @@ _SINGLE_RANGE, _DOUBLE_RANGE = 3e5, 1e10
 _NEPERS_PER_DB = math.log(10) / 10
 # The search ends this close to the bound, or once it stalls; near the bound it is less patient.
 _CLOSE_DB, _NEAR_DB, _STALLED_DB = 0.07, 0.27, 0.004
+# Where a gradient takes about a second, this is close enough.
+_HUGE_CLOSE_DB = 0.35
 _FIRST_STEP_RADIANS = 0.05
 # Keeps the noise of two chains invertible when their combiners meet.
 _OWN_NOISE = 1e-4
@@ -184,16 +185,15 @@ def refine(
             states and is rounded at the end, so that the result may be worse than `start`.
     """
     cost, hardware = LogError(users, start, hold_states), users.hardware
+    close_db = _HUGE_CLOSE_DB if users.problems[0].cascaded.single else _CLOSE_DB
 
     def good_enough(value: float, fall: float) -> bool:
         gap = value / _NEPERS_PER_DB - bound_db
         least = stalled_db if gap > _NEAR_DB else max(stalled_db, 6 * _STALLED_DB)
-        return gap < _CLOSE_DB or fall / _NEPERS_PER_DB < least
+        return gap < close_db or fall / _NEPERS_PER_DB < least
 
-    # With thousands of rows or a huge kernel a gradient is dear, and the start is good anyway.
-    rows, kernel = len(start) * hardware.rf_chains, users.problems[0].cascaded
-    products = rows**2 * (rows + min(kernel.size, 2048)) + len(start) * kernel.nbytes // 48
-    evaluations = min(evaluations, max(_MOST_PRODUCTS // products, 3))
+    kernel = users.problems[0].cascaded.footprint
+    evaluations = min(evaluations, _most_evaluations(hardware, kernel, len(start)))
     first_step = _FIRST_STEP_RADIANS * math.sqrt(len(cost.start))
     best = minimise(cost, cost.start, evaluations, first_step, good_enough)
     if best is cost.start and (hold_states or not hardware.discrete):
@@ -202,7 +202,22 @@ def refine(
     return hardware.patterns(antennas, lines)
 
 
+def _most_evaluations(hardware: Hardware, kernel: Footprint, pilots: int) -> int:
+    """With thousands of rows or a huge kernel a gradient is dear, and the start is good anyway."""
+    rows, size = pilots * hardware.rf_chains, hardware.antennas * hardware.elements
+    products = rows**2 * (rows + min(size, 2048)) + pilots * kernel.entries // (
+        3 + 3 * kernel.single
+    )
+    return max(_MOST_PRODUCTS // products, 3)
+
+
 def refine_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
     """Return the cost of `refine`, which spends fewer gradients as they get dearer."""
-    gradient = posterior_cost(hardware, kernel, pilots).seconds
-    return Cost(min(20 * gradient, 20 + 3 * gradient))
+    rows = pilots if hardware.digital and kernel.separable else pilots * hardware.rf_chains
+    if kernel.separable:
+        gradient = 3 * pilots * kernel.entries + 4 * rows**2 * hardware.columns + 4 * rows**3
+    else:
+        gradient = 2 * pilots * kernel.entries + 4 * rows**2 * hardware.size + rows**3
+    usual = min(_most_evaluations(hardware, kernel, pilots), 5 if kernel.single else 20)
+    # Most searches are in single precision.
+    return Cost.of((usual + 1) * gradient * (0.5 if kernel.single else 0.7))

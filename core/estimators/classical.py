@@ -76,13 +76,13 @@ def least_squares_cost(hardware: Hardware, pilots: int) -> Cost:
 
 
 def matching_pursuit_cost(hardware: Hardware, pilots: int, snapshots: int) -> Cost:
-    """Return the cost of `matching_pursuit`, if it takes every atom that it may."""
-    rows, size = pilots * hardware.rf_chains, hardware.size
-    atoms, steps = size * _oversampling(hardware) ** 3, min(rows, size)
-    each = 40 * atoms + 4 * pilots * size + 2 * rows * steps + 3e5
+    """Return the cost of `matching_pursuit`, which takes about half the atoms that it may."""
+    rows, size, factor = pilots * hardware.rf_chains, hardware.size, _oversampling(hardware)
+    atoms, steps = size * factor**3, min(rows, size)
+    each = 2 * atoms + pilots * size / 2 + rows * steps + 2e4
     return Cost.of(
-        snapshots * steps * each,
-        steps * (rows + steps + 2 * size) + pilots * atoms // hardware.antennas,
+        0.6 * snapshots * steps * each,
+        steps * (rows + steps) + 3 * pilots * hardware.elements * factor**2,
     )
 
 

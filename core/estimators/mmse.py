@@ -206,7 +206,7 @@ def posterior_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
     if hardware.digital and kernel.separable:
         rows, size, parts = pilots, hardware.columns, hardware.antennas
     products = pilots * kernel.entries + 2 * size * rows**2 + rows**3 / 2
-    return Cost.of(parts * products, parts * (6 * rows * size + 3 * rows**2))
+    return Cost.of(parts * products, parts * (3 * rows * size + 5 * rows**2))
 
 
 _Factored = tuple[Complex, Complex, Real, Complex, Real]

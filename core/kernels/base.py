@@ -36,6 +36,7 @@ class Footprint(NamedTuple):
         nodes: its dimensions across frequency; zero if it has no delays.
         taps: the kernels that those need.
         products: the multiplications that take one row through all of those.
+        single: it is held in single precision.
     """
 
     entries: int = 0
@@ -44,6 +45,7 @@ class Footprint(NamedTuple):
     nodes: int = 0
     taps: int = 0
     products: int = 0
+    single: bool = False
 
 
 class Modes(NamedTuple):
@@ -137,6 +139,11 @@ class Kernel(ABC):
     @abstractmethod
     def nbytes(self) -> int:
         """The memory that the kernel's own arrays take."""
+
+    @property
+    def single(self) -> bool:
+        """Whether it is so large that it is held, and searched, in single precision."""
+        return False
 
     @property
     def footprint(self) -> Footprint:

@@ -1,13 +1,17 @@
 """What a kernel too large for its matrix can still give, by products with it."""
 
 import numpy as np
-from scipy.linalg import qr
+from scipy.linalg import blas, eigh
 
 from rispilot.core.arrays import Complex, Real, complex_normal, power
-from rispilot.core.kernels.base import Kernel, Latent
+from rispilot.core.cost import Cost
+from rispilot.core.kernels.base import Footprint, Kernel, Latent
 from rispilot.core.patterns import Patterns
+from rispilot.core.roots import inverse_root, loaded
 
 MARGIN = 16
+# Directions with less than this share of the power in single precision are only rounding.
+_ROUNDING = 1e-15
 
 
 def leading_eigenpairs(kernel: Kernel, count: int, depth: int = 3) -> tuple[Real, Complex]:
@@ -30,14 +34,37 @@ def leading_eigenpairs(kernel: Kernel, count: int, depth: int = 3) -> tuple[Real
         end = min(start + width, height)
         block = image[: end - start]
         for _ in range(2 if start else 1):
-            block = block - (block.conj() @ basis[:start].T).conj() @ basis[:start]
-            block = qr(block.T, mode="economic", check_finite=False)[0].T
+            if start:
+                block = block - (block.conj() @ basis[:start].T).conj() @ basis[:start]
+            block = _orthonormal(block)
         basis[start:end] = block
         image = search.apply(block)
         projected[start:end, :end] = (image.conj() @ basis[:end].T).conj()
-    values, vectors = np.linalg.eigh(projected)
+    values, vectors = eigh(projected, driver="evd", check_finite=False)
     leading = (vectors[:, ::-1][:, :count].conj().T @ basis).conj()
     return values[::-1][:count].clip(0).astype(float) * unit, leading
+
+
+def depth_for(kernel: Footprint) -> int:
+    """Return the steps to take. A third moves a huge kernel's bound by under 0.02 dB."""
+    return 2 if kernel.single else 3
+
+
+def eigenpairs_cost(kernel: Footprint, antennas: int, size: int, count: int) -> Cost:
+    """Return the cost of `leading_eigenpairs` for a sum of Kronecker products."""
+    width, depth = min(count + MARGIN, size), depth_for(kernel)
+    height, modes = min(depth * width, size), min(antennas, 4) if kernel.single else antennas
+    products = (width + height * modes) * kernel.entries / 2 + 1.5 * height**2 * (size + height)
+    return Cost.of(products, height * (1.5 * size + height))
+
+
+def _orthonormal(rows: Complex) -> Complex:
+    """Cholesky QR in double precision, which is several times faster than LAPACK's."""
+    columns = rows.T.astype(complex)
+    gram = blas.zherk(1, columns, trans=2, lower=1)
+    root = loaded(inverse_root, gram, _ROUNDING * gram.diagonal().real.max() or 1.0)[0]
+    columns = blas.ztrmm(1, root, columns, side=1, lower=1, trans_a=2, overwrite_b=1)
+    return np.asarray(columns.T, rows.dtype)
 
 
 def seen_latent(kernel: Kernel, patterns: Patterns) -> Latent:

@@ -76,8 +76,12 @@ class Accuracy:
         unseen = self.unseen + (_test_channels(len(self.unseen)) - self.unseen) / max(window, 32)
         novel = False
         for rows in parts:
-            seen, root = rows @ unseen, whitener(rows @ rows.conj().T, 1e-5)
+            seen = rows @ unseen
             novel |= power(seen).mean(axis=1).max() > _NOVEL * power(unseen).mean()
+            if len(rows) == len(unseen):
+                unseen = np.zeros_like(unseen)
+                continue
+            root = whitener(rows @ rows.conj().T, 1e-5)
             unseen = unseen - rows.conj().T @ (root.conj().T @ (root @ seen))
         # The model moves on, and what was measured of it long ago no longer holds.
         aged = self.log_likelihood * (1 - 0.25 / _KEPT)

@@ -4,14 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from rispilot.core.arrays import Complex
 from rispilot.core.designs import Problem
 from rispilot.core.estimators import Calibration
+from rispilot.core.hardware import Hardware
 from rispilot.core.learners.auto import AutoLearner
 from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
+from rispilot.core.learners.components.fixed_hop import FIRST_MISFIT
 from rispilot.core.learners.packets import PacketLearner
 from rispilot.core.observation import Observation
 
 PARTS, MOST_FRAMES, PACKET_FRAMES = 10, 256, 4
+# Above so many entries, whole channels may come in few parts.
+_CHEAP_ENTRIES, _FEW_PARTS = 320, 4
 # Frames with the same rows share one factorisation, which may then be larger.
 _JOINT_ROWS = 768
 # Its kernel is stored as a matrix in any case.
@@ -35,7 +40,10 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
     )
     count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.snapshots)
     each = model.hardware.subcarriers
-    parts, held = [slice(index, None, PARTS) for index in range(min(count, PARTS))], []
+    split, steps = parts_and_steps(model.hardware, frame)
+    parts, held = [slice(index, None, split) for index in range(min(count, split))], []
+    if split < PARTS:
+        tuning = replace(tuning, without=tuning.without | {"fixed hop"}, trial_frames=split - 1)
     if model.hardware.frequencies is not None:
         # A band's frames cannot be pooled as snapshots are. Most of them only join the window.
         starts = range(0, count, each * -(-count // (each * MOST_FRAMES)))
@@ -46,7 +54,7 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
             tuning, joint_rows=_JOINT_ROWS, shortest_step=0.8, trial_frames=4, period=1
         )
     learner = AutoLearner(replace(model, tuning=tuning))
-    steps = PARTS if isinstance(frame, ChannelFrame) and not held else 2 * PARTS
+    steps = 2 * PARTS if held else steps
     for chosen in parts:
         learner, estimate = learner.learn(_part(frame, chosen))
         if learner.informed and held:
@@ -54,6 +62,24 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
         for _ in range(steps // len(parts) - 1):
             learner = learner.refitted(estimate.channels[:each])
     return learner.statistics if learner.informed else None
+
+
+def parts_and_steps(hardware: Hardware, frame: Frame) -> tuple[int, int]:
+    """Return how many parts the samples come in, and the steps that all of those share."""
+    if not isinstance(frame, ChannelFrame):
+        return PARTS, 2 * PARTS
+    dear = hardware.frequencies is None and hardware.antennas * hardware.elements > _CHEAP_ENTRIES
+    # A fixed hop is worth many dB, and shows that only after several tests.
+    if dear and _hop_moves(frame.channels[:, :, : hardware.elements]):
+        return _FEW_PARTS, 2 * _FEW_PARTS
+    return PARTS, PARTS
+
+
+def _hop_moves(channels: Complex) -> bool:
+    """Under a fixed hop, the antennas see each element from one direction in all the samples."""
+    by_element = channels.transpose(2, 1, 0)
+    values = np.linalg.eigvalsh(by_element @ by_element.conj().swapaxes(1, 2)).sum(axis=0)
+    return bool(values[:-1].sum() > FIRST_MISFIT * values.sum())
 
 
 def _of_packets(model: LinkModel, frames: Observation) -> Problem | None:

@@ -1,13 +1,15 @@
 """What learning will cost."""
 
+import math
+
 from rispilot.core.cost import Cost
 from rispilot.core.estimators import estimate_cost
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint
 from rispilot.core.kernels.waves import wave_footprint
 from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
-from rispilot.core.learners.batch import MOST_FRAMES, PACKET_FRAMES, PARTS
-from rispilot.core.learners.evidence import BEAMS
+from rispilot.core.learners.batch import MOST_FRAMES, PACKET_FRAMES, PARTS, parts_and_steps
+from rispilot.core.learners.evidence import BEAMS, SKETCH_ROWS
 from rispilot.core.learners.packets import packet_frame_cost
 from rispilot.core.learners.packets.prior import grid_of
 from rispilot.core.learners.tuning import Tuning
@@ -38,10 +40,7 @@ def frame_cost(model: LinkModel, frame: Frame) -> Cost:
         return link_cost(model, BEAMS, len(frame.channels))
     if isinstance(frame, ChannelFrame):
         # Whole channels share their rows, so the window costs as one frame of many samples.
-        samples = len(frame.channels) * model.window
-        return window_cost(hardware, 1, hardware.size, samples) + _band_cost(
-            hardware, hardware.size
-        )
+        return _channels_cost(hardware, len(frame.channels) * model.window, 1, 1)
     if hardware.unknowable(frame.power_only):
         return packet_frame_cost(hardware, frame, len(frame.snapshots))
     samples, rows = len(frame.snapshots), frame.snapshots[0].size
@@ -66,19 +65,31 @@ def link_cost(model: LinkModel, pilots: int = 1, samples: int = 1) -> Cost:
 
 def batch_cost(hardware: Hardware, frame: Frame) -> Cost:
     """Return the cost of `learn_batch`."""
+    parts, steps = parts_and_steps(hardware, frame)
+    steps = steps if hardware.frequencies is None else 2 * PARTS
+    most = MOST_FRAMES * hardware.subcarriers if hardware.subcarriers > 1 else math.inf
     if isinstance(frame, ChannelFrame):
-        samples, rows = len(frame.channels), hardware.antennas * hardware.elements
-    elif hardware.unknowable(frame.power_only):
+        samples = int(min(len(frame.channels), most))
+        return _channels_cost(hardware, samples, min(parts, samples), steps)
+    if hardware.unknowable(frame.power_only):
         frames = min(len(frame.snapshots) // hardware.subcarriers, PACKET_FRAMES)
         return packet_frame_cost(hardware, frame, frames * hardware.subcarriers)
-    else:
-        samples, rows = len(frame.snapshots), frame.snapshots[0].size
-    parts = min(samples, PARTS)
-    samples = (
-        min(samples, MOST_FRAMES * hardware.subcarriers) if hardware.subcarriers > 1 else samples
-    )
-    step = window_cost(hardware, PARTS, rows, samples // parts + 1) + _band_cost(hardware, rows)
-    return step.repeated(2 * PARTS)
+    samples, rows = int(min(len(frame.snapshots), most)), frame.snapshots[0].size
+    step = window_cost(hardware, PARTS, rows, samples // min(parts, samples) + 1)
+    return (step + _band_cost(hardware, rows)).repeated(steps)
+
+
+def _channels_cost(hardware: Hardware, samples: int, tests: int, steps: int) -> Cost:
+    """Return the cost of so many `tests` of the weights, and `steps`, on whole channels."""
+    size = hardware.size
+    if hardware.frequencies is not None:
+        return (window_cost(hardware, 1, size, samples) + _band_cost(hardware, size)).repeated(
+            steps
+        )
+    rows = min(size, SKETCH_ROWS)
+    test = 80 * rows**3 + 6 * rows * size**2
+    step = 4 * size**3 + 6 * rows * size**2 + samples * (size**2 / 4 + 3 * rows**2)
+    return Cost.of(tests * test + steps * step, 16 * size**2 + 30 * rows**2 + 5 * samples * size)
 
 
 def _band_cost(hardware: Hardware, rows: int) -> Cost:
@@ -111,4 +122,4 @@ def window_cost(hardware: Hardware, window: int, pilots: int = 1, samples: int =
         + 4 * samples * size
     )
     entries += window * (rows * size + pilots * hardware.columns + 3 * samples * pilots)
-    return Cost.of(products, entries)
+    return Cost.of(products / 2, entries)  # Most of it is in single precision.

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -10,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from rispilot.core.angular import angular_grid
-from rispilot.core.arrays import Complex, Integers, Real, energy, power
+from rispilot.core.arrays import Complex, Integers, Real, complex_normal, energy, power
 from rispilot.core.band import Band, Piece
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners.base import ChannelFrame, Frame
@@ -22,7 +23,8 @@ from rispilot.core.observation import Observation
 _LOUDEST_SNAPSHOT = 100.0
 # Each part costs as a frame does, so only the largest are kept.
 MOST_PARTS = 8
-BEAMS = 128
+# Of whole channels, fits take so many random mixtures, or on a large link so many beams.
+SKETCH_ROWS, BEAMS = 256, 128
 
 
 class Part(NamedTuple):
@@ -56,6 +58,7 @@ class Evidence:
         comb: with several parts, the usual step between the pilots that one of them was sent.
         by_subcarrier: if its one part is over a band's bins, the parts that that came from.
         outside: the share of its power that that band leaves out.
+        unsketched: if its one part is a sketch of whole channels, those.
     """
 
     parts: list[Part]
@@ -66,6 +69,12 @@ class Evidence:
     comb: int = 1
     by_subcarrier: Sequence[Part] = ()
     outside: float = 0.0
+    unsketched: Part | None = None
+
+    @property
+    def complete(self) -> list[Part]:
+        """Its parts, with no channels reduced to a sketch."""
+        return [self.unsketched] if self.unsketched else self.parts
 
     @property
     def white_level(self) -> float:
@@ -140,7 +149,11 @@ def evidence(
         if large:
             return Evidence([_strongest_beams(heard, samples, hardware)], len(flat), whole=True)
         whole = Part(heard, identity(flat.shape[1]), b"whole", samples, 1.0)
-        return Evidence([whole], len(flat), whole=True)
+        if flat.shape[1] <= SKETCH_ROWS or hardware.frequencies is not None:
+            return Evidence([whole], len(flat), whole=True)
+        rows = _sketch(flat.shape[1])
+        sketch = whole._replace(rows=rows, samples=rows @ samples)
+        return Evidence([sketch], len(flat), whole=True, unsketched=whole)
     if frame not in _reaches:
         alike = _by_snapshots if hardware.frequencies is None else _by_pilots
         _reaches[frame] = [_reach(frame, hardware, *each) for each in alike(_heard(frame))]
@@ -161,6 +174,13 @@ def evidence(
     if len(_reaches[frame]) > 1 and len(steps := np.diff(_reaches[frame][0].sent)):
         comb = int(np.quantile(steps, 0.5, method="lower"))
     return Evidence(parts, len(values), False, noise_energy, noise_count, comb)
+
+
+@lru_cache(maxsize=2)
+def _sketch(size: int) -> Complex:
+    """Random rows, which favour no direction. All frames have the same, so fits can pool them."""
+    drawn = complex_normal(np.random.default_rng(0), size, SKETCH_ROWS)
+    return np.array(np.linalg.qr(drawn)[0].T, np.complex64, order="C")
 
 
 def _strongest_beams(snapshots: Integers, channels: Complex, hardware: Hardware) -> Part:

@@ -11,11 +11,13 @@ class Schedule:
 
     Attributes:
         lessons: how many there have been.
+        quiet: those since the last surprise.
         span: the frames from the latest one to the next.
         rested: those that have passed.
     """
 
     lessons: int = 0
+    quiet: int = 0
     span: int = 1
     rested: int = 0
 
@@ -29,6 +31,8 @@ class Schedule:
         return replace(self, rested=self.rested + 1)
 
     def after_lesson(self, seen: int, calm: bool, tuning: Tuning) -> "Schedule":
-        """Once the link has settled, the span grows by one while all is `calm`."""
-        settled = calm and seen >= tuning.settling_frames
-        return Schedule(self.lessons + 1, min(self.span + 1, tuning.longest_span) if settled else 1)
+        """Once the link has settled, the span grows by one while all stays `calm`."""
+        quiet = self.quiet + 1 if calm else 0
+        settled = quiet > tuning.quiet_lessons and seen >= tuning.settling_frames
+        span = min(self.span + 1, tuning.longest_span) if settled else 1
+        return Schedule(self.lessons + 1, quiet, span)

@@ -51,8 +51,9 @@ class Tuning:
     lift_nats: float = 4.0
     # The weight that a fixed hop keeps while it fits, so that pilots go on resolving its doubts.
     hop_weight: float = 0.3
-    # After so many frames, lessons may grow apart, up to a longest span.
+    # After so many frames, and so many lessons with no surprise, those may grow apart.
     settling_frames: int = 80
+    quiet_lessons: int = 8
     longest_span: int = 12
     # They come in every frame while the recent fits have this much of the weight.
     restless_weight: float = 0.4

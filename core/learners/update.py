@@ -40,8 +40,8 @@ _NOVEL, _STRANGE = 1e-3, 0.4
 _PEEK_NATS = 0.5
 # How far a direct path is trusted to share the phase of the gain.
 _TURN_VARIANCE = 0.02
-# A frame is a surprise at so many deviations of `fit`, or this share of the way to a fresh start.
-_ODD_DEVIATIONS, _ODD_LEAD = 4.0, 0.2
+# A frame is a surprise at so many deviations of `fit`, or if a fresh start leads by these nats.
+_ODD_DEVIATIONS, _ODD_LEAD = 4.0, 1.0
 
 
 class Update:
@@ -201,7 +201,7 @@ class Update:
         odd = fit > 1 + _ODD_DEVIATIONS / len(test.errors) ** 0.5 or state.frames[-1].gain.jumped
         recent = state.mixture.usual @ [role.recent for role in state.roles]
         restless = recent > tuning.restless_weight and self.belief.window.stride == 1
-        return not (odd or restless or state.watch.lead > _ODD_LEAD * tuning.change_nats)
+        return not (odd or restless or state.watch.lead > _ODD_LEAD)
 
     @property
     def _agile(self) -> np.ndarray:
@@ -297,7 +297,7 @@ class Update:
         claimed = accuracy.factor * max(surprise / 2, 1.0) ** 0.5 * error
         nmse = claimed / (estimated + claimed)
         accuracy = accuracy.observed(
-            [part.rows for part in self.item.parts], nmse, self.model.window
+            [part.rows for part in self.item.complete], nmse, self.model.window
         )
         self.state = replace(self.state, accuracy=accuracy)
         # No patterns can see between elements that share a control line.

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from rispilot.core.arrays import Integers, Real
-from rispilot.core.learners.blocks import DOUBLE_RANGE, Batch, Block
+from rispilot.core.learners.blocks import DOUBLE_RANGE, SINGLE_RANGE, Batch, Block
 from rispilot.core.learners.doppler import Doppler
-from rispilot.core.learners.evidence import Evidence, Part
+from rispilot.core.learners.evidence import SKETCH_ROWS, Evidence, Part
 from rispilot.core.learners.frame_gains import Gain
 from rispilot.core.learners.modes import Modes
 from rispilot.core.learners.tuning import Tuning
@@ -128,7 +128,9 @@ class Window:
     def relative_noise(self, frame: Kept, part: Part) -> float:
         """Return the noise variance of `part`'s samples, once the frame's gain is taken out."""
         if frame.evidence.whole:
-            return CHANNEL_NOISE
+            # A sketch is for speed, and so stays within single precision.
+            sketched = len(part.rows) == SKETCH_ROWS < part.rows.shape[1]
+            return max(CHANNEL_NOISE, 1.01 * sketched * part.rows.shape[1] / SINGLE_RANGE)
         gain = min(abs(frame.gain.value) ** 2, self._strongest_gain)
         noise = max(self.noise, frame.noise) * part.noise_gain / gain
         return max(noise, part.rows.shape[1] / DOUBLE_RANGE)
@@ -176,7 +178,7 @@ class Window:
         ends = range(len(self.frames), 0, -self.stride)
         blocks = self.lasting.blocks if self.stride > 1 else self._blocks(ends)
         kept: list[Block] = []
-        room = max(self.tuning.step_rows, 6 * len(self.newest[0].rows))
+        room = max(self.tuning.step_rows, 6 * len(self.frames[-1].evidence.parts[0].rows))
         for block in blocks:
             count = min(room // len(block.rows), block.samples.shape[1], max(32 // len(ends), 2))
             if not count:
@@ -188,8 +190,11 @@ class Window:
 
     @cached_property
     def newest(self) -> list[Block]:
-        """Each part of the latest frame."""
-        return [self.block([len(self.frames) - 1], each) for each in self.groups(self.frames[-1])]
+        """Each part of the latest frame, in full."""
+        frame = self.frames[-1]
+        whole = replace(frame, evidence=replace(frame.evidence, parts=frame.evidence.complete))
+        alone = replace(self, frames=(*self.frames[-_VOTERS:-1], whole))
+        return [alone.block([len(alone.frames) - 1], each) for each in self.groups(frame)]
 
     @cached_property
     def stride(self) -> int:
