@@ -79,7 +79,12 @@ class Problem:
         """Return the NMSE that no `pilots` patterns of this hardware, or of `energy`, can pass."""
         energy = np.inf if self._correlated else max(energy, pilots * self.hardware.pilot_energy)
         total, rows = self.cascaded.power(self.hardware.elements), pilots * self.hardware.rf_chains
-        values, noise, share = self.cascaded.eigenvalues(rows), self.noise_variance, 1.0
+        wanted = (
+            rows
+            if self.kernel.band is None or not is_small(self.cascaded.size)
+            else self.cascaded.size
+        )
+        values, noise, share = self.cascaded.eigenvalues(wanted), self.noise_variance, 1.0
         if (band := self.kernel.band) is not None:
             # Taps are never easier than one tap with their mean kernel, and rows for all of it.
             rows, noise, share = len(values), noise / len(band.basis), values.sum() / total

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import eigh, lapack
 
 from rispilot.core.arrays import Complex, Real
 from rispilot.core.cost import Cost
@@ -46,6 +46,8 @@ def checked_covariance(
         scale = _block_scale(matrix, direct_every)
         return Covariance(checked_covariance(matrix / scale, field).matrix * scale, None, None)
     hermitian = (matrix + matrix.conj().T) * 0.5
+    if not vectors and _is_sound(matrix, hermitian):
+        return Covariance(hermitian, None, None)
     if vectors:
         values, basis = eigh(hermitian, check_finite=False)
     else:
@@ -87,6 +89,16 @@ def hops_kernel(ris_bs: Complex, user_ris: Complex) -> DenseKernel:
     """
     antennas = len(ris_bs) // len(user_ris)
     return DenseKernel(ris_bs * np.tile(user_ris, (antennas, antennas)), antennas)
+
+
+def _is_sound(matrix: Complex, hermitian: Complex) -> bool:
+    """A Cholesky factor shows that there is nothing to repair, far sooner than eigenvalues."""
+    variances = hermitian.diagonal().real
+    if not np.linalg.norm(matrix - hermitian) <= REPAIRABLE * variances.max():
+        return False
+    loaded = hermitian.astype(complex)
+    loaded.ravel()[:: len(loaded) + 1] += _ROUNDING * variances.sum()
+    return not lapack.zpotrf(loaded.T, overwrite_a=1, clean=0)[1]
 
 
 def _block_scale(matrix: Complex, direct_every: int) -> Real:

@@ -7,6 +7,8 @@ from rispilot.core.arrays import Complex, Real
 from rispilot.core.kernels.base import Explained, Kernel, explain, nearest_patterns
 from rispilot.core.patterns import Patterns
 
+_FEW, _RESOLVED = 5, 1e-3
+
 
 class DenseKernel(Kernel):
     """K itself, (D, D), Hermitian and positive semidefinite; `checked_dense` makes sure.
@@ -20,8 +22,12 @@ class DenseKernel(Kernel):
         self.matrix = np.ascontiguousarray(matrix)
         self.antennas, self.columns = antennas, len(matrix) // antennas
         self._rough = rough
-        # The eigenvalues over their sum, once they are known. All its multiples share this list.
-        self._shares = [] if eigenvalues is None else [eigenvalues / eigenvalues.sum()]
+        # The eigenvalues over their sum, by the precision they were found in. Multiples share them.
+        self._shares: dict[type, Real] = {}
+        if eigenvalues is not None:
+            self._shares[np.complex128] = self._shares[np.complex64] = (
+                eigenvalues / eigenvalues.sum()
+            )
         self._blocks = self.matrix.reshape(antennas, self.columns, antennas, self.columns)
 
     @property
@@ -84,13 +90,21 @@ class DenseKernel(Kernel):
 
     def eigenvalues(self, count: int) -> Real:
         total = self.power(self.columns)
-        if not self._shares:
-            unit = (self.matrix * (1 / (total or 1.0))).astype(
-                np.complex64 if self._rough else complex
-            )
+        if self._rough:
+            return total * self._spectrum(np.complex64)
+        # A few large ones need no more than single precision, unless they leave next to nothing.
+        if _FEW * count <= self.size:
+            leading = self._spectrum(np.complex64)[:count]
+            if leading.sum() < 1 - _RESOLVED:
+                return total * leading
+        return total * self._spectrum(np.complex128)
+
+    def _spectrum(self, dtype: type) -> Real:
+        if dtype not in self._shares:
+            unit = (self.matrix * (1 / (self.power(self.columns) or 1.0))).astype(dtype, copy=False)
             values = eigvalsh(unit.T, overwrite_a=True, check_finite=False, driver="evd")
-            self._shares.append(values[::-1].clip(0).astype(float))
-        return np.asarray(total * self._shares[0])
+            self._shares[dtype] = values[::-1].clip(0).astype(float)
+        return self._shares[dtype]
 
     def directions(self, count: int) -> Patterns:
         leading = [max(self.size - count, 0), self.size - 1]

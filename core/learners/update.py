@@ -41,7 +41,9 @@ _PEEK_NATS = 0.5
 # How far a direct path is trusted to share the phase of the gain.
 _TURN_VARIANCE = 0.02
 # A frame is a surprise at so many deviations of `fit`, or if a fresh start leads by these nats.
-_ODD_DEVIATIONS, _ODD_LEAD = 4.0, 1.0
+_ODD_DEVIATIONS, _ODD_LEAD = 4.0, 3.0
+# A lesser lead only brings the next lesson forward.
+_SLIGHT_LEAD = 1.0
 
 
 class Update:
@@ -157,8 +159,8 @@ class Update:
         test = self._test(trial)
         fit, outcome = self._fit(test, ONE), rescaled(test, ONE)
         self._watch(test, lambda: outcome.log_likelihood)
-        if not self._is_calm(fit, test):
-            self.state, self.doubts, self.resting, self.calm = before, [], False, False
+        if not (calm := self._is_calm(fit, test)) or self.state.watch.lead > _SLIGHT_LEAD:
+            self.state, self.doubts, self.resting, self.calm = before, [], False, calm
             return None
         if not self.tracked:
             return fit, 1.0, test
