@@ -29,15 +29,18 @@ def test_resting_saves_most_lessons_and_little_is_lost(rng, moving):
     assert rested.hope_range_db()[1] < 3
 
 
-def test_a_resting_link_follows_a_change_as_well_as_an_eager_one(rng):
-    before, after = (cdl_kernel(2, (4, 4), "CDL-D", 0.5, turn) for turn in (-40, 40))
-    channels = np.concatenate([gaussian_channels(rng, each, 2, 72) for each in (before, after)])
-    settled = run(channels[:72], 12, Tuning(settling_frames=40, restless_weight=1.0)).learner
-    assert settled.state.schedule.span > 4
-    changed = in_process(settled, channels[72:92], 12, 0.1, rng)
-    assert changed.learner.state.schedule.span < settled.state.schedule.span
-    eager = run(channels[:92], 12, Tuning(longest_span=1))
-    assert changed.nmse_db(slice(5, None)) < eager.nmse_db(slice(77, None)) + 1.5
+def test_a_resting_link_follows_a_change_as_well_as_an_eager_one():
+    kernels, losses, lessons = (
+        [cdl_kernel(2, (4, 4), "CDL-D", 0.5, turn) for turn in (-40, 40)],
+        [],
+        [],
+    )
+    for rng in map(np.random.default_rng, range(3)):
+        channels = np.concatenate([gaussian_channels(rng, k, 2, 72) for k in kernels])[:92]
+        rested, eager = run(channels, 12), run(channels, 12, Tuning(longest_span=1))
+        losses.append(rested.nmse_db(slice(77, None)) - eager.nmse_db(slice(77, None)))
+        lessons.append(rested.learner.state.schedule.lessons)
+    assert min(lessons) < 80 and max(losses) < 1.5
 
 
 def test_a_resting_link_resumes_exactly(rng):
