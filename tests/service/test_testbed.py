@@ -8,6 +8,7 @@ import pytest
 
 from rispilot import InputError, Local
 from rispilot.core.learners import AutoLearner
+from rispilot.core.learners.belief import Belief
 from tests.support.cases import (
     DATA,
     band,
@@ -68,7 +69,7 @@ def test_a_forecast_whose_power_strays_is_not_vouched_for(local, monkeypatch, rn
     model, state = asked[-1].model, asked[-1].state
     for stray_db, vouched in (0, True), (1.3, False), (-1.3, False):
         seen = replace(state, powers=state.powers * 10 ** (stray_db / 10))
-        assert vouches(AutoLearner(model, seen), None) == vouched
+        assert vouches(AutoLearner(model, Belief(model, seen)), None) == vouched
 
 
 @pytest.mark.parametrize(
