@@ -315,6 +315,15 @@ def test_a_store_and_a_backup_of_format_3_keep_their_times_and_bands(tmp_path):
         assert np.allclose(found.ravel(), [1j, 1, -1j])
 
 
+def test_a_store_of_format_5_replays_the_frames_after_its_checkpoint(tmp_path):
+    shutil.copy(DATA / "format5.sqlite3", tmp_path / "rispilot.sqlite3")
+    with Local(tmp_path) as local:
+        # The channel [1, j] was seen five times, and only the first frame has a checkpoint.
+        link = local.link("tail")
+        assert (link.info().frames, link.info().frames_in_window) == (5, 2)
+        assert link.beamform().gain_db == pytest.approx(6, abs=1)
+
+
 def start_slow_design(pool, client, server):
     future = pool.submit(client.design, {"scenario": {}}, **SLOW)
     wait_until(lambda: "rispilot_requests_in_flight 2" in httpx.get(f"{server.url}/metrics").text)
