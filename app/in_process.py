@@ -42,6 +42,9 @@ ROUTES: dict[str, type[Model]] = {
     "GET /links/{link}": requests.GetLinkRequest,
     "DELETE /links/{link}": requests.DeleteLinkRequest,
     "GET /links/{link}/kernel": requests.LinkKernelRequest,
+    "GET /links/{link}/history": requests.HistoryRequest,
+    "GET /links/{link}/profile": requests.ProfileRequest,
+    "GET /overview": requests.OverviewRequest,
 }
 
 

@@ -62,13 +62,14 @@ class AngularGrid:
             (partial.reshape(-1, self.points[2]) @ cols.T).reshape(*gains.shape[:-3], -1)
         )
 
-    def resampled(self, values: Real, other: "AngularGrid") -> Real:
-        """Return d^H K d for the atoms of `other`, but with every lag of K counted once.
+    def resampled(self, values: Real, other: "AngularGrid", tapered: bool = False) -> Real:
+        """Return d^H K d for the atoms of `other`; unless `tapered`, each lag of K counts once.
 
         K is the sum of values[k] d_k d_k^H. Between a grid twice the array's size and any other,
         this converts a spectrum one way and a quadratic form the other, up to that grid's `atoms`.
         """
-        waves = [axis.conj().T for axis in other._by_lag]
+        pairs = (n - np.abs(np.arange(1 - n, n)) if tapered else 1 for n in self.shape)
+        waves = [axis.conj().T * each for axis, each in zip(other._by_lag, pairs, strict=True)]
         return _along_axes(_along_axes(values, self._by_lag), waves).real
 
     def covariance(self, spectrum: Real, dtype: type = np.complex128) -> Complex:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from rispilot._client import Client
     from rispilot._link import Link
     from rispilot._local import Local
-    from rispilot._results import Beam, Design, Estimate, LinkInfo, StreamEstimate, Update
+    from rispilot._results import Beam, Design, Estimate, History, LinkInfo, StreamEstimate, Update
     from rispilot._stream import Stream
 else:
 
@@ -49,6 +49,7 @@ __all__ = [
     "ConflictError",
     "Design",
     "Estimate",
+    "History",
     "InputError",
     "LimitError",
     "Link",

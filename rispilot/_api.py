@@ -92,6 +92,10 @@ class Api:
         """Return every link's id."""
         return list(self._transport.call("GET /links", {})["links"])
 
+    def overview(self) -> list[dict[str, Any]]:
+        """Return every link at a glance, as the API gives them."""
+        return list(self._transport.call("GET /overview", {})["links"])
+
     def scenario_kernel(
         self, *, scenario: Mapping[str, Any] | None = None, **hardware: Unpack[Hardware]
     ) -> Any:

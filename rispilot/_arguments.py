@@ -68,6 +68,7 @@ class DesignFields(Hardware, Patterns, total=False):
     target_nmse_db: float
     method: str
     seed: int
+    store: bool
 
 
 class EstimateFields(Prior, Pilots, total=False):

@@ -48,7 +48,7 @@ class HttpTransport(Transport):
             path = path.format(link=quote(link, safe="").replace(".", "%2E"))
         if method == "POST":
             fields["encoding"] = "base64"
-        elif path.endswith("/kernel") and method == "GET":
+        elif route in ("GET /links/{link}/kernel", "GET /links/{link}/profile"):
             path += "?encoding=base64"
         response, body = self._send(
             method, path, _sent(fields) if method in ("POST", "PUT") else {}

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from rispilot._arguments import Named, Pilots
 from rispilot._fields import id_of, plain, with_frame_axis
-from rispilot._results import Beam, Design, LinkInfo, Update, kernel_of, result
+from rispilot._results import Beam, Design, History, LinkInfo, Update, kernel_of, result
 from rispilot._transport import Transport
 
 
@@ -26,6 +26,14 @@ class Link(Named):
     def kernel(self) -> Any:
         """Return the kernel learned so far: a matrix, or with `frequencies` a mapping of `taps`."""
         return kernel_of(self._transport.call("GET /links/{link}/kernel", {"link": self.id}))
+
+    def history(self) -> History:
+        """Return the figures and warnings of its last 1,000 frames."""
+        return History.of(self._transport.call("GET /links/{link}/history", {"link": self.id}))
+
+    def profile(self) -> dict[str, Any]:
+        """Return where its power comes from, and its latest estimate, as the API gives them."""
+        return self._transport.call("GET /links/{link}/profile", {"link": self.id})
 
     def delete(self) -> None:
         """Delete the link with all that it has learned."""

@@ -137,6 +137,24 @@ class LinkInfo:
         return self.hardware.get(name)
 
 
+@dataclass(frozen=True, eq=False)
+class History:
+    """A link's last 1,000 frames, oldest first. `frames` is its count after each."""
+
+    frames: Integers
+    predicted_nmse_db: NDArray[np.float64]
+    fit: NDArray[np.float64]
+    snr_db: NDArray[np.float64]
+    warnings: list[list[str]] = field(repr=False)
+
+    @classmethod
+    def of(cls, reply: dict[str, Any]) -> "History":
+        """Return a reply's lists as arrays. Old warnings are not issued again."""
+        figures = (np.array(reply[name], float) for name in ("predicted_nmse_db", "fit", "snr_db"))
+        nmse_db, fit, snr_db = figures
+        return cls(np.array(reply["frames"], np.int64), nmse_db, fit, snr_db, reply["warnings"])
+
+
 Result = TypeVar("Result", Design, Estimate, StreamEstimate, Update, Beam, LinkInfo)
 
 

@@ -25,7 +25,7 @@ def parser(chosen: str) -> ArgumentParser:
         ("beamform", _beamform, "offline", "Find the best configuration for a channel.", _FILES),
         ("plot", _plot, "plot", "Draw phase patterns, a kernel or an estimate.", _FILES),
         ("simulate", _simulate, "simulate", "Compare the schemes, as in the paper.", _FILES),
-        ("links", _links, "backup", "Back up links, or move them between stores.", ""),
+        ("links", _links, "backup", "Back up links, move them, or print one's history.", ""),
     ):
         sub = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
         sub.set_defaults(run=(module, name))
@@ -222,3 +222,7 @@ def _links(sub: ArgumentParser) -> None:
         action.add_argument("file", type=Path, metavar="FILE")
         action.add_argument("ids", nargs="*", metavar="LINK", help="all by default")
         action.set_defaults(run=("backup", f"{name}_links"))
+    summary = "Print a link's last 1,000 frames as CSV."
+    action = actions.add_parser("history", help=summary, description=summary)
+    action.add_argument("link", metavar="LINK")
+    action.set_defaults(run=("history", "history"))

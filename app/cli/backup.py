@@ -18,7 +18,7 @@ from rispilot.app.services.stored.catalogue import Catalogue
 from rispilot.app.services.stored.links import new_generation, no_link
 from rispilot.app.settings import Settings
 from rispilot.app.store import open_store, records
-from rispilot.app.store.base import Head, LinkDump, Snapshot
+from rispilot.app.store.base import Head, History, LinkDump, Snapshot
 
 _SUFFIX = ".link"
 
@@ -100,6 +100,8 @@ def _packed(dump: LinkDump) -> bytes:
             "window": {str(place): nested(frame) for place, frame in enumerate(window)},
             "frame_ids": dict(dump.frame_ids),
             "designs": {key: nested(record) for key, record in dump.designs},
+            "history": [nested(entry) for entry in dump.history.entries],
+            "summary": nested(dump.history.summary),
         }
     )
 
@@ -111,4 +113,7 @@ def _unpacked(record: bytes, link: str) -> LinkDump:
     head = Head(new_generation(), tree["frames"])
     snapshot = Snapshot(head, tree["settings"].tobytes(), tree["checkpoint"].tobytes(), window)
     designs = [(key, design.tobytes()) for key, design in tree["designs"].items()]
-    return LinkDump(snapshot, list(tree["frame_ids"].items()), designs)
+    # Backups from before format 6 have no history.
+    entries = tuple(entry.tobytes() for entry in tree.get("history", ()))
+    history = History(entries, bytes(tree.get("summary", b"")))
+    return LinkDump(snapshot, list(tree["frame_ids"].items()), designs, history)

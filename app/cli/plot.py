@@ -22,8 +22,8 @@ from rispilot.app.services.reading.pilots import surface_patterns
 from rispilot.app.settings import OwnLimits
 from rispilot.core.angular import angular_grid
 from rispilot.core.arrays import power
-from rispilot.core.band import Band, Piece
 from rispilot.core.hardware import Hardware, nearest_states
+from rispilot.core.profiles import delay_profile
 
 _MOST_PATTERNS, _MOST_ANTENNAS = 48, 8
 _RANGE_DB = 40
@@ -165,9 +165,8 @@ def _across_frequency(figure: FigureBase, frequencies: np.ndarray, channels: np.
     left.set(title="Across the band", xlabel="offset (MHz)", ylabel="mean gain of an element (dB)")
     left.grid(alpha=0.3)
     left.legend(fontsize=8)
-    piece = Piece(np.arange(len(channels)), channels.reshape(len(channels), -1))
-    band = Band.covering(frequencies, piece)
-    _delay_profile(right, band.bin_delays, power(band.binned([piece])[0]).sum(axis=1))
+    (delays,), powers = delay_profile(channels, frequencies)
+    _delay_profile(right, delays, powers)
 
 
 def _delay_profile(panel: Axes, delays: np.ndarray, powers: np.ndarray) -> None:

@@ -35,7 +35,8 @@ def serve(options: Namespace) -> None:
     os.environ.setdefault("RISPILOT_MAX_LINK_CACHE_BYTES", str(share))
     where = "Redis" if settings.redis_url else settings.data_dir
     print(
-        f"rispilot: http://{options.host}:{options.port}/docs, with state in {where}",
+        f"rispilot: http://{options.host}:{options.port}/ shows the links, and /docs the API. "
+        f"State is in {where}",
         file=sys.stderr,
     )
     with ExitStack() as stack:

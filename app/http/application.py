@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp
 
 from rispilot.app.errors import InputError, ServiceError
-from rispilot.app.http import logs, openapi
+from rispilot.app.http import logs, openapi, page
 from rispilot.app.http.bodies import Bodies
 from rispilot.app.http.dispatch import Dispatcher
 from rispilot.app.http.middleware import Gate
@@ -57,6 +57,7 @@ def create_app() -> ASGIApp:
         swagger_ui_parameters={"validatorUrl": None},
     )
     api.include_router(router)
+    api.include_router(page.router)
     api.add_api_websocket_route("/estimate/stream", estimate_stream)
     refusals = InputError, ServiceError, RefusedError
     for kind in (*refusals, HTTPException, RequestValidationError, ClientDisconnect):

@@ -86,7 +86,9 @@ class Dispatcher:
             job.request if isinstance(job.request, type) else type(job.request),
         )
         if kind is not UpdateRequest or not link:
-            return await self.pool.run(job, link, long=not link or kind is DesignRequest)
+            return await self.pool.run(
+                job, link, long=not link or kind is DesignRequest, moves=False
+            )
         async with self._turn(link):
             return await self.pool.run(job, link)
 

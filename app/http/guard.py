@@ -5,10 +5,11 @@ import hmac
 import ipaddress
 from urllib.parse import urlsplit
 
+from rispilot.app.http import page
 from rispilot.app.http.problems import Answer, problem
 from rispilot.app.settings import Settings
 
-_OPEN_PATHS = ("/healthz", "/readyz")
+_OPEN_PATHS = {"/healthz", "/readyz", *page.PATHS}
 
 
 def is_loopback(host: str) -> bool:

@@ -53,7 +53,7 @@ class Pool:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    async def run(self, job: Job, link: str = "", long: bool = False) -> Answer:
+    async def run(self, job: Job, link: str = "", long: bool = False, moves: bool = True) -> Answer:
         """Run `job`, on the process that last served `link` if that one is soon free.
 
         `long` jobs never hold every process. Cancelling drops a job, or stops it.
@@ -63,7 +63,7 @@ class Pool:
         self.jobs += 1
         try:
             async with self._long_turn() if long else nullcontext():
-                process = await _in_time(self._roster.take(link))
+                process = await _in_time(self._roster.take(link, moves))
                 process.on_long_job = long
                 return await self._run_on(process, job)
         finally:

@@ -14,6 +14,7 @@ _LINKS_REMEMBERED = 10_000
 
 class _Waiter(NamedTuple):
     link: str
+    moves: bool
     since: float
     chosen: asyncio.Future[Process]
 
@@ -32,9 +33,9 @@ class Roster:
         self._idle.append(process)
         self._match()
 
-    async def take(self, link: str) -> Process:
-        """Return a process for a job on `link`, or on none."""
-        waiter = _Waiter(link, time.monotonic(), asyncio.get_running_loop().create_future())
+    async def take(self, link: str, moves: bool = True) -> Process:
+        """Return a process for a job on `link`, or on none. Unless it `moves`, the link stays."""
+        waiter = _Waiter(link, moves, time.monotonic(), asyncio.get_running_loop().create_future())
         self._waiting.append(waiter)
         self._match()
         try:
@@ -49,7 +50,8 @@ class Roster:
         for waiter in self._waiting:
             if self._idle and not waiter.chosen.done() and (process := self._choice(waiter)):
                 self._idle.remove(process)
-                self._settle(waiter.link, process)
+                if waiter.link and (waiter.moves or waiter.link not in self._homes):
+                    self._settle(waiter.link, process)
                 waiter.chosen.set_result(process)
         self._waiting = [waiter for waiter in self._waiting if not waiter.chosen.done()]
         if self._timer is not None:
@@ -67,8 +69,6 @@ class Roster:
         return min(reversed(self._idle), key=lambda process: process.links)
 
     def _settle(self, link: str, process: Process) -> None:
-        if not link:
-            return
         if (before := self._homes.pop(link, None)) is not None:
             before.links -= 1
         self._homes[link] = process

@@ -43,6 +43,11 @@ async def _in_pool(request: Request, kind: type[Model], link: str = "") -> Respo
         ).response()
 
 
+async def _asked_of_pool(request: Request, asked: Model) -> Response:
+    async with while_attended(request):
+        return (await _dispatcher(request).heavy(Job(asked))).response()
+
+
 @router.post("/design", **documented(requests.DesignRequest, replies.DesignReply))
 async def design(request: Request) -> Response:
     """Design combiners and phase shifts for a kernel or a link, or score your own."""
@@ -95,9 +100,29 @@ async def link_kernel(
     request: Request, id: LinkPath, encoding: Annotated[Encoding, Query()] = "lists"
 ) -> Response:
     """Fetch the kernel that a link has learned."""
-    job = Job(requests.LinkKernelRequest(link=id, encoding=encoding))
-    async with while_attended(request):
-        return (await _dispatcher(request).heavy(job)).response()
+    return await _asked_of_pool(request, requests.LinkKernelRequest(link=id, encoding=encoding))
+
+
+@router.get("/links/{id}/history", **documented(None, replies.HistoryReply))
+async def link_history(request: Request, id: LinkPath) -> Response:
+    """Fetch the figures and warnings of a link's last 1,000 frames."""
+    return (await _dispatcher(request).brief(Job(requests.HistoryRequest(link=id)))).response()
+
+
+@router.get("/links/{id}/profile", **documented(None, replies.ProfileReply))
+async def link_profile(
+    request: Request, id: LinkPath, encoding: Annotated[Encoding, Query()] = "lists"
+) -> Response:
+    """Fetch a link's power by angle, delay and Doppler shift, and its latest estimate."""
+    return await _asked_of_pool(request, requests.ProfileRequest(link=id, encoding=encoding))
+
+
+@router.get("/overview", **documented(None, replies.OverviewReply))
+async def overview(
+    request: Request, link: Annotated[str | None, Query(pattern=LINK_PATTERN)] = None
+) -> Response:
+    """Show every link at a glance, or only `link`."""
+    return (await _dispatcher(request).brief(Job(requests.OverviewRequest(link=link)))).response()
 
 
 @router.delete("/links/{id}", status_code=204, **documented(None, None))

@@ -36,7 +36,7 @@ PredictedNmse = Annotated[
 class UserReply(Reply):
     """What one user of a schedule is to expect."""
 
-    design_id: str = _about("Names this user's design in later requests.")
+    design_id: Annotated[str | None, _about("Names this user's design in later requests.")] = None
     noise_variance: NoiseVariance
     predicted_nmse_db: PredictedNmse
     bound_nmse_db: float = _about("An NMSE that no Q pilots can pass, were they this user's alone.")
@@ -116,6 +116,62 @@ class LinksReply(Reply):
     """Every link's id."""
 
     links: list[str] = _about("The ids, sorted.")
+
+
+class HistoryReply(Reply):
+    """A link's last 1,000 frames, oldest first, in lists of one length."""
+
+    frames: list[int] = _about("The link's count after each.")
+    predicted_nmse_db: list[float] = _about("As in each frame's reply.")
+    fit: list[float] = _about("As in each frame's reply.")
+    snr_db: list[float] = _about("Each one's mean power for an element, over the noise.")
+    warnings: list[list[str]] = _about("Those of each frame's reply.")
+
+
+class StandingReply(Reply):
+    """One link at a glance. The figures are those of its latest frame."""
+
+    link: str = _about("Its id.")
+    hardware: dict[str, Any] = _about(
+        "Its hardware's fields, but for arrays: `subcarriers`, `states` and `lines` count those."
+    )
+    frames: int = _about("Frames accepted so far.")
+    idle_seconds: Annotated[float | None, _about("Since the latest was stored.")] = None
+    predicted_nmse_db: Annotated[float | None, _about("As in its reply.")] = None
+    recent_nmse_db: list[float] = _about("The same for the last 40 frames, oldest first.")
+    fit: Annotated[float | None, _about("As in its reply.")] = None
+    snr_db: Annotated[float | None, _about("As in the history.")] = None
+    warnings: list[str] = _about("The latest that any frame of the history had.")
+    warned_frame: Annotated[int | None, _about("The frame that had those.")] = None
+
+
+class OverviewReply(Reply):
+    """Links at a glance."""
+
+    links: list[StandingReply] = _about("Sorted by id.")
+
+
+class SpectrumReply(Reply):
+    """Power along one axis or two."""
+
+    axes: list[list[float]] = _about("The rising places along each.")
+    unit: str = _about("That of the places.")
+    power_db: list[Any] = _about("At each place, over the peak, down to -60.")
+
+
+class ProfileReply(Reply):
+    """Where a link's power comes from, and its latest estimate. What it cannot tell is absent."""
+
+    frames: int = _about("Frames accepted so far.")
+    surface: Annotated[
+        SpectrumReply | None, _about("By plane wave: down rows, across columns.")
+    ] = None
+    antennas: Annotated[SpectrumReply | None, _about("By plane wave over the antennas.")] = None
+    delay: Annotated[SpectrumReply | None, _about("By delay, with `frequencies`.")] = None
+    doppler: Annotated[SpectrumReply | None, _about("By Doppler shift.")] = None
+    channel: Annotated[Array | None, _about("The latest estimate, M x N, on `subcarrier`.")] = None
+    subcarrier: Annotated[int | None, _about("The middle one, with `frequencies`.")] = None
+    known_up_to: KnownUpTo = None
 
 
 class KernelReply(Reply):

@@ -125,6 +125,7 @@ class DesignRequest(Encoded, PatternSpec, ProblemSpec):
         default=None, description="`armo-joint` by default."
     )
     seed: Seed = 0
+    store: bool = Field(default=True, description="False keeps nothing, and gives no `design_id`.")
 
 
 class EstimateRequest(Encoded, ReceivedSpec, PatternSpec, ProblemSpec):
@@ -205,6 +206,20 @@ class DeleteLinkRequest(InPath):
 
 class LinkKernelRequest(Encoded, InPath):
     """Fetch the kernel that a link has learned."""
+
+
+class HistoryRequest(InPath):
+    """Fetch the figures of a link's latest frames."""
+
+
+class ProfileRequest(Encoded, InPath):
+    """Fetch where a link's power comes from, and its latest estimate."""
+
+
+class OverviewRequest(Model):
+    """Show every link at a glance, or one."""
+
+    link: LinkId | None = None
 
 
 class LinksRequest(Model):

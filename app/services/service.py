@@ -8,7 +8,7 @@ import numpy as np
 from rispilot.app.schemas import requests
 from rispilot.app.schemas.fields import Model
 from rispilot.app.schemas.replies import Reply
-from rispilot.app.services.operations import kernels, links
+from rispilot.app.services.operations import kernels, links, watch
 from rispilot.app.services.operations.beamform import beamform
 from rispilot.app.services.operations.design import design
 from rispilot.app.services.operations.estimate import estimate
@@ -47,6 +47,9 @@ _OPERATIONS: dict[type[Model], _Operation] = {
     requests.GetLinkRequest: links.get_link,
     requests.DeleteLinkRequest: links.delete_link,
     requests.LinksRequest: links.list_links,
+    requests.OverviewRequest: watch.overview,
+    requests.HistoryRequest: watch.history,
+    requests.ProfileRequest: watch.profile,
 }
 
 

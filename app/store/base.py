@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import NamedTuple
 
 DESIGN_SECONDS = 30 * 24 * 3600
-FRAME_IDS_KEPT = 10_000
+FRAME_IDS_KEPT, HISTORY_KEPT = 10_000, 1000
 _STAMP, _STAMPS_KEPT = 8, 32
 
 
@@ -52,6 +52,21 @@ class Snapshot(NamedTuple):
     window: list[bytes]
 
 
+class History(NamedTuple):
+    """A record for each of a link's latest frames, oldest first, and one that sums them up."""
+
+    entries: tuple[bytes, ...] = ()
+    summary: bytes = b""
+
+
+class Standing(NamedTuple):
+    """A link at a glance. Its summary is empty until a frame has one."""
+
+    link: str
+    head: Head
+    summary: bytes
+
+
 class Commit(NamedTuple):
     """One frame, and now and then the state after it.
 
@@ -63,6 +78,7 @@ class Commit(NamedTuple):
         design: the key and record of the next frame's design, or None.
         lineage: that of the head after it.
         tail: the frames, with this one, since the stored checkpoint. Its window is kept too.
+        entry, summary: the frame's record for the `History`, and its new summary.
     """
 
     frame: bytes
@@ -72,6 +88,8 @@ class Commit(NamedTuple):
     design: tuple[str, bytes] | None = None
     lineage: str = ""
     tail: int = 0
+    entry: bytes = b""
+    summary: bytes = b""
 
 
 class LinkDump(NamedTuple):
@@ -80,6 +98,7 @@ class LinkDump(NamedTuple):
     snapshot: Snapshot
     frame_ids: list[tuple[str, str]]
     designs: list[tuple[str, bytes]]
+    history: History = History()
 
 
 class Store(ABC):
@@ -136,6 +155,14 @@ class Store(ABC):
     @abstractmethod
     def snapshot(self, link: str, known: Head | None = None) -> Snapshot | None:
         """Return a link, less the frames that a reader at `known` has already counted."""
+
+    @abstractmethod
+    def standings(self, link: str | None = None) -> list[Standing]:
+        """Return that of every link, sorted by id; or of one, if it exists."""
+
+    @abstractmethod
+    def history(self, link: str) -> History | None:
+        """Return a link's history."""
 
     @abstractmethod
     def dump_link(self, link: str) -> LinkDump | None:

@@ -13,7 +13,7 @@ from typing import Any
 from rispilot.app.errors import RecordError
 from rispilot.packing import Bytes, packed, unpacked
 
-FORMAT = 5
+FORMAT = 6
 _MAGIC = b"RISP"
 _PREFIX = struct.Struct("<4sHI")
 

@@ -13,10 +13,13 @@ from rispilot.app.store import redis_scripts as scripts
 from rispilot.app.store.base import (
     DESIGN_SECONDS,
     FRAME_IDS_KEPT,
+    HISTORY_KEPT,
     Commit,
     Head,
+    History,
     LinkDump,
     Snapshot,
+    Standing,
     Store,
 )
 from rispilot.app.store.redis_connection import Connection
@@ -81,6 +84,7 @@ class RedisStore(Store):
             scripts.CREATE,
             _keys(link) + drafts,
             *(*head.revision, settings, checkpoint, len(window), len(dump.frame_ids)),
+            *(len(dump.history.entries), dump.history.summary),
             *chain(*dump.frame_ids),
             *(key for key, _ in dump.designs),
         )
@@ -120,16 +124,37 @@ class RedisStore(Store):
         found = self._read(link, known or Head("", 0), whole=False)
         return found and found[0]
 
+    def standings(self, link: str | None = None) -> list[Standing]:
+        with self._redis.client() as client:
+            listed = [link] if link else sorted(each.decode() for each in client.smembers(_INDEX))
+            pipeline = client.pipeline(transaction=False)
+            for each in listed:
+                pipeline.hmget(_key(each, "head"), "generation", "frames", "lineage", "summary")
+            found = zip(listed, pipeline.execute(), strict=True)
+        standings = []
+        for each, (generation, frames, lineage, summary) in found:
+            if generation is not None:
+                # One damaged head must not hide the other links.
+                count = int(frames) if (frames or b"").isdigit() else 0
+                head = Head(generation.decode(), count, (lineage or b"").decode())
+                standings.append(Standing(each, head, summary or b""))
+        return standings
+
+    def history(self, link: str) -> History | None:
+        found = self._on_link(scripts.HISTORY, link)
+        return None if found is None else History(tuple(found[0]), found[1])
+
     def dump_link(self, link: str) -> LinkDump | None:
         if (found := self._read(link, Head("", 0), whole=True)) is None:
             return None
-        snapshot, (frame_ids, sizes) = found
+        snapshot, (frame_ids, sizes, (entries, summary)) = found
         designs = [(key.decode(), self._link_design(link, key, size)) for key, size in sizes]
         return LinkDump(
             snapshot,
             [(key.decode(), digest.decode()) for key, digest in frame_ids],
             # One that has gone since would have been the first to go from the copy too.
             [(key, record) for key, record in designs if record is not None],
+            History(tuple(entries), summary),
         )
 
     def frame_digest(self, link: str, key: str) -> str | None:
@@ -138,7 +163,15 @@ class RedisStore(Store):
 
     def commit(self, link: str, head: Head, commit: Commit) -> bool:
         frame_id, design = commit.frame_id or ("", ""), commit.design or ("", "")
-        arguments = *head, *commit[:3], *frame_id, FRAME_IDS_KEPT, *design, *commit[5:]
+        arguments = (
+            *head,
+            *commit[:3],
+            *frame_id,
+            FRAME_IDS_KEPT,
+            *design,
+            *commit[5:],
+            HISTORY_KEPT,
+        )
         return bool(self._on_link(scripts.COMMIT, link, *arguments))
 
     def put_checkpoint(self, link: str, head: Head, record: bytes) -> None:
@@ -183,13 +216,16 @@ class RedisStore(Store):
         raise StoreAwayError(f"Link {link} changes faster than it can be read. Try again shortly.")
 
     def _draft(self, link: str, dump: LinkDump) -> list[str]:
-        """Send a link's frames and designs ahead, to keys that expire unless they are taken up."""
+        """Send a link's many records ahead, to keys that expire unless they are taken up."""
         token = secrets.token_hex(8)
-        drafts = [f"{key}:draft:{token}" for key in (_key(link, "window"), _key(link, "designs"))]
-        for page in _pages([(frame,) for frame in dump.snapshot.window]):
-            self._redis.run(scripts.DRAFT, drafts[:1], "RPUSH", _DRAFT_SECONDS, *page)
+        drafts = [f"{_key(link, name)}:draft:{token}" for name in ("window", "designs", "history")]
+        for draft, listed in zip(
+            drafts[::2], (dump.snapshot.window, dump.history.entries), strict=True
+        ):
+            for page in _pages([(record,) for record in listed]):
+                self._redis.run(scripts.DRAFT, [draft], "RPUSH", _DRAFT_SECONDS, *page)
         for page in _pages([(key.encode(), record) for key, record in dump.designs]):
-            self._redis.run(scripts.DRAFT, drafts[1:], "HSET", _DRAFT_SECONDS, *page)
+            self._redis.run(scripts.DRAFT, [drafts[1]], "HSET", _DRAFT_SECONDS, *page)
         return drafts
 
     def _size(self, link: str) -> int:

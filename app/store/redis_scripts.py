@@ -4,16 +4,17 @@ A full Redis refuses a script only at its first write, and only if that can grow
 script that adds data starts with such a write, and then runs whole or not at all.
 """
 
-LINK_KEYS = ("head", "window", "ids", "id-order", "designs", "design-order", "claim")
+LINK_KEYS = ("head", "window", "ids", "id-order", "designs", "design-order", "claim", "history")
 
 _LINK = """
-local head, window, ids, id_order, designs, design_order, claim = unpack(KEYS)
+local head, window, ids, id_order, designs, design_order, claim, history = unpack(KEYS)
 local function standing()
   local found = redis.call('HMGET', head, 'generation', 'frames', 'lineage')
   if not found[1] then return nil end
   return {found[1], found[2] or '', found[3] or '', redis.call('GET', claim) or ''}
 end
 local function record(name) return redis.call('HGET', head, name) or '' end
+local function past() return {redis.call('LRANGE', history, 0, -1), record('summary')} end
 local function next_use()
   return (tonumber(redis.call('ZRANGE', design_order, -1, -1, 'WITHSCORES')[2]) or 0) + 1
 end
@@ -47,6 +48,8 @@ HEAD = _LINK + "return now"
 
 SETTINGS = _LINK + "return now and {now, record('settings')}"
 
+HISTORY = _LINK + "return now and past()"
+
 # The bytes of the settings, the checkpoint and the latest frame.
 SIZE = (
     _LINK
@@ -57,7 +60,8 @@ return size('settings') + size('checkpoint') + #(redis.call('LINDEX', window, -1
 )
 
 # ARGV: the generation and frame count that the reader has, a page's bytes, and whether to add the
-# frame ids and the designs' sizes. Gives how many frames the reader lacks, and their first page.
+# frame ids, the designs' sizes and the history. Gives how many frames the reader lacks, and their
+# first page.
 OPEN = (
     _LINK
     + """
@@ -74,6 +78,7 @@ end
 if ARGV[4] == '1' then
   found[6] = pairs_of('HGET', ids, redis.call('LRANGE', id_order, 0, -1))
   found[7] = pairs_of('HSTRLEN', designs, redis.call('ZRANGE', design_order, 0, -1))
+  found[8] = past()
 end
 return found
 """
@@ -94,26 +99,29 @@ redis.call(ARGV[1], KEYS[1], unpack(ARGV, 3))
 redis.call('EXPIRE', KEYS[1], ARGV[2])
 """
 
-# KEYS: the link's, then the drafts of its window and its designs. ARGV: generation, frames,
-# lineage, settings, checkpoint, the counts of frames and of ids, the ids, and the designs' keys.
+# KEYS: the link's, then the drafts of its window, designs and history. ARGV: generation, frames,
+# lineage, settings, checkpoint, the counts of frames, ids and entries, the summary, the ids, and
+# the designs' keys.
 CREATE = (
     _LINK
     + """
-local drafts, id_count = {[window] = KEYS[8], [designs] = KEYS[9]}, tonumber(ARGV[7])
-local first_design = 8 + 2 * id_count
-local evicted = redis.call('LLEN', KEYS[8]) ~= tonumber(ARGV[6])
-  or redis.call('HLEN', KEYS[9]) ~= #ARGV - first_design + 1
+local drafts = {[window] = KEYS[9], [designs] = KEYS[10], [history] = KEYS[11]}
+local id_count = tonumber(ARGV[7])
+local first_design = 10 + 2 * id_count
+local evicted = redis.call('LLEN', drafts[window]) ~= tonumber(ARGV[6])
+  or redis.call('HLEN', drafts[designs]) ~= #ARGV - first_design + 1
+  or redis.call('LLEN', drafts[history]) ~= tonumber(ARGV[8])
 if now or evicted then
-  redis.call('UNLINK', KEYS[8], KEYS[9])
+  redis.call('UNLINK', unpack(KEYS, 9))
   return now and 0 or -1
 end
 redis.call('HSET', head, 'generation', ARGV[1], 'frames', ARGV[2], 'lineage', ARGV[3],
-  'settings', ARGV[4], 'checkpoint', ARGV[5])
-redis.call('UNLINK', window, ids, id_order, designs, design_order, claim)
+  'settings', ARGV[4], 'checkpoint', ARGV[5], 'summary', ARGV[9])
+redis.call('UNLINK', window, ids, id_order, designs, design_order, claim, history)
 for key, draft in pairs(drafts) do
   if redis.call('PERSIST', draft) == 1 then redis.call('RENAME', draft, key) end
 end
-for i = 8, first_design - 1, 2 do add_id(ARGV[i], ARGV[i + 1], id_count) end
+for i = 10, first_design - 1, 2 do add_id(ARGV[i], ARGV[i + 1], id_count) end
 for i = first_design, #ARGV do redis.call('ZADD', design_order, next_use(), ARGV[i]) end
 return 1
 """
@@ -124,14 +132,16 @@ DELETE = "return redis.call('UNLINK', unpack(KEYS))"
 FRAME_DIGEST = _LINK + "return redis.call('HGET', ids, ARGV[1])"
 
 # ARGV: generation, frames, lineage, claim, frame, checkpoint, window, id key, digest, ids kept,
-# design key, design, next lineage, tail.
+# design key, design, next lineage, tail, entry, summary, entries kept.
 COMMIT = (
     _LINK
     + """
 if not now or now[1] ~= ARGV[1] or now[2] ~= ARGV[2] or now[3] ~= ARGV[3] then return 0 end
 redis.call('RPUSH', window, ARGV[5])
 redis.call('LTRIM', window, -tonumber(ARGV[7]) - tonumber(ARGV[14]), -1)
-redis.call('HSET', head, 'lineage', ARGV[13])
+redis.call('RPUSH', history, ARGV[15])
+redis.call('LTRIM', history, -tonumber(ARGV[17]), -1)
+redis.call('HSET', head, 'lineage', ARGV[13], 'summary', ARGV[16])
 if ARGV[14] == '0' then redis.call('HSET', head, 'checkpoint', ARGV[6]) end
 redis.call('HINCRBY', head, 'frames', 1)
 if ARGV[8] ~= '' then add_id(ARGV[8], ARGV[9], tonumber(ARGV[10])) end

@@ -18,10 +18,13 @@ from rispilot.app.errors import (
 from rispilot.app.store.base import (
     DESIGN_SECONDS,
     FRAME_IDS_KEPT,
+    HISTORY_KEPT,
     Commit,
     Head,
+    History,
     LinkDump,
     Snapshot,
+    Standing,
     Store,
 )
 
@@ -43,6 +46,11 @@ CREATE TABLE IF NOT EXISTS checkpoints (
 CREATE TABLE IF NOT EXISTS frames (
     link TEXT REFERENCES links ON DELETE CASCADE, number INTEGER, record BLOB NOT NULL,
     PRIMARY KEY (link, number));
+CREATE TABLE IF NOT EXISTS history (
+    link TEXT REFERENCES links ON DELETE CASCADE, number INTEGER, record BLOB NOT NULL,
+    PRIMARY KEY (link, number)) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS summaries (
+    link TEXT PRIMARY KEY REFERENCES links ON DELETE CASCADE, record BLOB NOT NULL) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS frame_ids (
     link TEXT REFERENCES links ON DELETE CASCADE, number INTEGER, key TEXT NOT NULL,
     digest TEXT NOT NULL, PRIMARY KEY (link, number), UNIQUE (link, key)) WITHOUT ROWID;
@@ -124,6 +132,7 @@ class SqliteStore(Store):
             db.execute("INSERT INTO checkpoints VALUES (?, ?)", (link, checkpoint))
             for number, frame in enumerate(window, head.frames - len(window) + 1):
                 db.execute("INSERT INTO frames VALUES (?, ?, ?)", (link, number, frame))
+            _add_history(db, link, head.frames, dump.history)
             for frame_id in dump.frame_ids:
                 _add_frame_id(db, link, *frame_id)
             for key, record in dump.designs:
@@ -158,6 +167,18 @@ class SqliteStore(Store):
         with self._transaction() as db:
             return _snapshot(db, link, known)
 
+    def standings(self, link: str | None = None) -> list[Standing]:
+        query = "SELECT link, generation, frames, lineage, coalesce(record, x'')"
+        query += " FROM links LEFT JOIN summaries USING (link)"
+        query += " ORDER BY link" if link is None else " WHERE link = :link"
+        with self._transaction() as db:
+            rows = db.execute(query, {"link": link}).fetchall()
+        return [Standing(name, Head(*head), _bytes(summary)) for name, *head, summary in rows]
+
+    def history(self, link: str) -> History | None:
+        with self._transaction() as db:
+            return _head(db, link) and _history(db, link)
+
     def dump_link(self, link: str) -> LinkDump | None:
         with self._transaction() as db:
             snapshot = _snapshot(db, link, None)
@@ -167,6 +188,7 @@ class SqliteStore(Store):
                 snapshot,
                 db.execute(ids, (link,)).fetchall(),
                 db.execute(designs, (link,)).fetchall(),
+                _history(db, link),
             )
 
     def frame_digest(self, link: str, key: str) -> str | None:
@@ -187,6 +209,7 @@ class SqliteStore(Store):
             db.execute("INSERT INTO frames VALUES (?, ?, ?)", (link, number, commit.frame))
             if not commit.tail:
                 db.execute("REPLACE INTO checkpoints VALUES (?, ?)", (link, commit.checkpoint))
+            _add_history(db, link, number, History((commit.entry,), commit.summary))
             if commit.frame_id is not None:
                 _add_frame_id(db, link, *commit.frame_id)
             if commit.design is not None:
@@ -329,6 +352,22 @@ def _snapshot(db: sqlite3.Connection, link: str, known: Head | None) -> Snapshot
         _blob(db, "SELECT record FROM checkpoints WHERE link = ?", link) or b"",
         [_bytes(record) for (record,) in db.execute(query, (link, after))],
     )
+
+
+def _history(db: sqlite3.Connection, link: str) -> History:
+    entries = db.execute("SELECT record FROM history WHERE link = ? ORDER BY number", (link,))
+    return History(
+        tuple(_bytes(record) for (record,) in entries),
+        _blob(db, "SELECT record FROM summaries WHERE link = ?", link) or b"",
+    )
+
+
+def _add_history(db: sqlite3.Connection, link: str, last: int, history: History) -> None:
+    """Append entries, of which the final one is for the frame numbered `last`."""
+    db.execute("DELETE FROM history WHERE link = ? AND number <= ?", (link, last - HISTORY_KEPT))
+    for number, entry in enumerate(history.entries, last - len(history.entries) + 1):
+        db.execute("REPLACE INTO history VALUES (?, ?, ?)", (link, number, entry))
+    db.execute("REPLACE INTO summaries VALUES (?, ?)", (link, history.summary))
 
 
 def _add_frame_id(db: sqlite3.Connection, link: str, key: str, digest: str) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from scipy.linalg import get_blas_funcs
 
+from rispilot.core.angular import AngularGrid
 from rispilot.core.arrays import Complex, Real
 from rispilot.core.patterns import Patterns
 from rispilot.core.roots import hermitian_root, inverse_root
@@ -171,6 +172,10 @@ class Kernel(ABC):
     def level(self, elements: int) -> float:
         """Return the mean variance over the first `elements` columns, to which an SNR refers."""
         return self.power(elements) / (self.antennas * elements)
+
+    def spectrum(self, grid: AngularGrid) -> Real:
+        """Return d^H K d for each plane wave d of `grid`."""
+        return grid.spectrum(self.dense())
 
     def cross(self, patterns: Patterns) -> Complex:
         """Return A K, (Q R, D), for the patterns' rows A."""

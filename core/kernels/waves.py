@@ -116,6 +116,12 @@ class WaveKernel(Kernel):
         patterns = Patterns.at_antennas(shifts[None] + 0j, self.antennas)
         return np.asarray(self.cross(patterns) @ patterns.rows().conj().T)
 
+    def spectrum(self, grid: AngularGrid) -> Real:
+        waves = _grid(self.shape).resampled(self.powers, grid, tapered=True)
+        return np.asarray(
+            waves + np.tensordot(self.gains, power(grid.analyse(self.factor.conj())), 1)
+        )
+
     def latent(self, patterns: Patterns) -> Latent:
         return seen_latent(self, patterns)
 

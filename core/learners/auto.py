@@ -27,6 +27,7 @@ from rispilot.core.learners.base import (
 )
 from rispilot.core.learners.belief import Belief
 from rispilot.core.learners.diagnosis import without_zeros
+from rispilot.core.learners.doppler import Doppler
 from rispilot.core.learners.evidence import evidence
 from rispilot.core.learners.frame_gains import Gain
 from rispilot.core.learners.state import State
@@ -52,6 +53,10 @@ class AutoLearner(Learner):
     @property
     def informed(self) -> bool:
         return self.state.seen > 0
+
+    @property
+    def doppler(self) -> Doppler | None:
+        return self.state.doppler if len(self.state.frames) > 1 else None
 
     def probes(self, pilots: int) -> Probes:
         return self._belief.probes(pilots)

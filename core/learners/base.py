@@ -10,12 +10,14 @@ import numpy as np
 from scipy.linalg import eigh
 
 from rispilot.core.angular import angular_grid
-from rispilot.core.arrays import Complex
+from rispilot.core.arrays import Complex, decibels, power
 from rispilot.core.designs import Beam, Problem
+from rispilot.core.estimators import Estimate
 from rispilot.core.hardware import Hardware, Unknowable
 from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel, KroneckerKernel, WaveKernel
 from rispilot.core.kernels.base import is_small
 from rispilot.core.kernels.iterative import leading_eigenpairs
+from rispilot.core.learners.doppler import Doppler
 from rispilot.core.learners.tuning import Tuning
 from rispilot.core.observation import Observation
 from rispilot.core.patterns import Patterns
@@ -25,6 +27,7 @@ ASSUMED_SNR = 10.0
 ASSUMED_DIRECT_GAIN = 1e9
 # A beam gathers a few directions at most, so these stand for a kernel.
 _BEAM_MODES = 16
+_SILENT_DB = -200.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,12 +69,27 @@ class FrameEstimate(NamedTuple):
     Attributes:
         nmse_db: the expected error, over this frame's own channel power.
         fit: the mean squared innovation; near 1 when the frame was as the learner expected.
+        unseen: the power per entry that the model takes the estimate to have missed.
     """
 
     channels: Complex
     nmse_db: float
     fit: float = 1.0
     doubts: tuple[Doubt, ...] = ()
+    unseen: float = 0.0
+
+    @classmethod
+    def of(cls, estimate: Estimate, hardware: Hardware) -> "FrameEstimate":
+        """Return that of a frame that was estimated on its own."""
+        unseen = estimate.error / (hardware.antennas * hardware.elements)
+        return cls(estimate.channels, estimate.nmse_db, estimate.fit, (), unseen)
+
+    def snr_db(self, elements: int, noise_variance: float) -> float:
+        """Return the frame's mean power for each of so many `elements`, over the noise."""
+        heard = float(power(self.channels[:, :, :elements]).mean())
+        return max(
+            decibels((heard + self.unseen) / noise_variance) if heard else -np.inf, _SILENT_DB
+        )
 
 
 class Expected(NamedTuple):
@@ -117,6 +135,11 @@ class Learner(ABC):
     def unknowable(self) -> list[Unknowable]:
         """What its frames cannot tell of the channel."""
         return []
+
+    @property
+    def doppler(self) -> Doppler | None:
+        """How its channel changes with time, if it has learned that."""
+        return None
 
     @abstractmethod
     def learn(self, frame: Frame) -> tuple[Self, FrameEstimate]:
@@ -175,7 +198,7 @@ class Learner(ABC):
         """Return the estimate of `frame` under the present kernel, learning nothing."""
         if isinstance(frame, Observation):
             estimate = self.problem.estimator(frame.patterns).mmse(frame)
-            return FrameEstimate(estimate.channels, estimate.nmse_db, estimate.fit)
+            return FrameEstimate.of(estimate, self.model.hardware)
         # The error of a channel made elsewhere is unknown; quote that of one orthogonal sweep.
         return FrameEstimate(frame.channels, self.statistics.sweep_db())
 

@@ -9,6 +9,7 @@ import numpy as np
 from rispilot.core.arrays import Complex, Real
 from rispilot.core.learners.blocks import Block
 from rispilot.core.learners.tuning import Tuning
+from rispilot.core.profiles import Profile
 
 _OVERSAMPLING = 8
 # The spacing of the frames is the median of these many, and may stray by this factor.
@@ -48,6 +49,12 @@ class Doppler:
     def horizon(self) -> float:
         """The longest lag for which the correlation means anything."""
         return self.interval * 2 * len(self.spectrum) / _OVERSAMPLING
+
+    @property
+    def profile(self) -> Profile:
+        """The spectrum, by cycles in a unit of time."""
+        shifts = np.fft.fftfreq(len(self.spectrum), self.interval)
+        return Profile((np.fft.fftshift(shifts),), np.fft.fftshift(self.spectrum))
 
     def for_times(self, times: Real, tuning: Tuning) -> "Doppler":
         """Return this, or a blank one if the latest of `times` come at another pace."""

@@ -58,8 +58,7 @@ class PaperLearner(Learner):
             first = Estimator(
                 lambda: kernel, model.hardware, frame.patterns, model.noise_variance or noise
             )
-            channels, _, nmse_db, fit, _ = first.mmse(frame)
-            estimate = FrameEstimate(channels, nmse_db, fit)
+            estimate = FrameEstimate.of(first.mmse(frame), model.hardware)
         estimates = (*self._estimates, _compressed(estimate.channels))[-model.window :]
         return type(self)(model, estimates, self._loading), estimate
 

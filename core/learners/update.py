@@ -128,7 +128,8 @@ class Update:
             self.doubts.append("changed")
         self.state = self.state.with_modes_of(item, self.noise, self.model.window)
         self.state = stepped(self.model, self.state, blend.mean, cascaded, self.resting, self.calm)
-        found = FrameEstimate(channels, decibels(nmse), fit, tuple(self.doubts))
+        unseen = error / cascaded.shape[1]
+        found = FrameEstimate(channels, decibels(nmse), fit, tuple(self.doubts), unseen)
         return self.belief.revised(self.state), found
 
     def _forecast(

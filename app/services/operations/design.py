@@ -11,31 +11,33 @@ from rispilot.app.services.reading.pilots import band_axis
 from rispilot.app.services.stored.catalogue import Catalogue
 from rispilot.app.services.stored.forms import plain_combiners
 from rispilot.app.services.stored.links import Link
+from rispilot.app.store.records import Tree
 from rispilot.core import designs
 from rispilot.core.designs import Design
+from rispilot.core.estimators import Estimator
 from rispilot.core.learners import next_design
 from rispilot.core.patterns import Patterns
 
 
 def design(job: DesignJob, stored: Catalogue) -> DesignReply:
     """Return the design, once each user's is stored."""
-    made, design_ids, warnings = _make(job), [], []
+    made, design_ids, warnings = _make(job), list[str | None](), []
     require_finite(made.nmse_db)  # Scoring is lazy, and must fail before anything is stored.
     for (_, source), estimator in zip(job.users, made.estimators, strict=True):
+        design_ids.append(_saved(source, estimator, stored) if job.store else None)
         if isinstance(source, Link):
-            design_id, record = source.design_entry(made.patterns)
-            stored.links.keep_design(source, design_id, record)
             whose = f"Link {source.id}: " * job.listed
             warnings += [whose + warning for warning in advice.about_learner(source.learner)]
-        else:
-            design_id = stored.designs.save(source, estimator)
-        design_ids.append(design_id)
     method = "given" if isinstance(job.goal, Patterns) else job.method
     return design_reply(design_ids, method, made, warnings, job.listed)
 
 
 def design_reply(
-    design_ids: Sequence[str], method: str, made: Design, warnings: list[str], listed: bool = False
+    design_ids: Sequence[str | None],
+    method: str,
+    made: Design,
+    warnings: list[str],
+    listed: bool = False,
 ) -> DesignReply:
     """Return what a caller is told of a design; `listed` tells of each user apart."""
     patterns = made.patterns
@@ -72,6 +74,14 @@ def design_reply(
         users=users if listed else None,
         warnings=warnings,
     )
+
+
+def _saved(source: Link | Tree, estimator: Estimator, stored: Catalogue) -> str:
+    if not isinstance(source, Link):
+        return stored.designs.save(source, estimator)
+    design_id, record = source.design_entry(estimator.patterns)
+    stored.links.keep_design(source, design_id, record)
+    return design_id
 
 
 def _make(job: DesignJob) -> Design:

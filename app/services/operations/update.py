@@ -13,10 +13,11 @@ from rispilot.app.services.reading.links import UpdateJob
 from rispilot.app.services.reading.pilots import as_sent
 from rispilot.app.services.stored.catalogue import Catalogue
 from rispilot.app.services.stored.forms import frame_tree
+from rispilot.app.services.stored.history import Entry, Summary
 from rispilot.app.services.stored.links import Link, no_link
 from rispilot.app.store import Store, records
 from rispilot.app.store.base import Commit, Head
-from rispilot.core.learners import FrameEstimate, next_design, suited
+from rispilot.core.learners import FrameEstimate, next_design
 from rispilot.core.observation import Observation
 
 _PATIENCE_SECONDS = 60.0
@@ -81,19 +82,29 @@ def _attempt(job: UpdateJob, link: Link, token: str, stored: Catalogue) -> Updat
             "out for frames that are evenly spaced.",
             "time",
         )
-    started = time.monotonic()
-    learner, estimate = suited(link.learner, job.frame).learn(job.frame)
-    after = link.after(job.frame, learner, time.monotonic() - started)
+    after, estimate = link.after(job.frame)
     reply, design = _reply(job, after, estimate, duplicate=False)
     checkpoint = b"" if (tail := after.tail.frames) else after.checkpoint_record()
     commit = Commit(
-        record, checkpoint, link.model.window, frame_id, design, after.head.lineage, tail
+        *(record, checkpoint, link.model.window, frame_id, design, after.head.lineage, tail),
+        *_history(after, estimate, reply, stored.store),
     )
     stored.before_commit()
     if not stored.store.commit(link.id, link.head._replace(claim=token), commit):
         return None
     stored.links.keep(after)
     return reply
+
+
+def _history(
+    link: Link, estimate: FrameEstimate, reply: UpdateReply, store: Store
+) -> tuple[bytes, bytes]:
+    """Return the frame's entry and the link's summary. If that has moved on, the commit fails."""
+    snr_db = estimate.snr_db(link.model.hardware.elements, reply.noise_variance)
+    require_finite(snr_db)
+    entry = Entry(reply.frames, reply.predicted_nmse_db, reply.fit, snr_db, reply.warnings)
+    before = next((Summary.of(each.summary) for each in store.standings(link.id)), None)
+    return entry.record(), Summary.after(before, entry).record()
 
 
 def _repeat(job: UpdateJob, same_data: bool, stored: Catalogue) -> UpdateReply:

@@ -47,6 +47,7 @@ class DesignJob(NamedTuple):
     goal: int | Target | Patterns
     method: Method
     seed: int
+    store: bool
 
 
 def read_design(request: DesignRequest, stored: Catalogue) -> DesignJob:
@@ -67,7 +68,8 @@ def read_design(request: DesignRequest, stored: Catalogue) -> DesignJob:
     else:
         users = _with_links(request, stored)
     goal = _goal(request, [user.problem for user in users], method, limits)
-    return DesignJob(users, bool(request.kernels or request.links), goal, method, request.seed)
+    listed = bool(request.kernels or request.links)
+    return DesignJob(users, listed, goal, method, request.seed, request.store)
 
 
 def _with_links(request: DesignRequest, stored: Catalogue) -> list[User]:

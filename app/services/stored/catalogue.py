@@ -5,11 +5,13 @@ from collections.abc import Callable
 
 from rispilot.app.errors import NotFoundError
 from rispilot.app.schemas.fields import LINK_PATTERN
+from rispilot.app.services.stored.cache import SizedCache
 from rispilot.app.services.stored.designs import DesignCache, no_design
 from rispilot.app.services.stored.links import Link, LinkCache, owner_of
-from rispilot.app.settings import Limits
+from rispilot.app.settings import MIB, Limits
 from rispilot.app.store import Store
 from rispilot.app.store.base import LinkDump
+from rispilot.app.store.records import Tree
 from rispilot.core.hardware import Hardware
 from rispilot.core.patterns import Patterns
 
@@ -20,6 +22,8 @@ class Catalogue:
     def __init__(self, store: Store, limits: Limits) -> None:
         self.store, self.limits = store, limits
         self.designs, self.links = DesignCache(store, limits), LinkCache(store, limits)
+        # Each link's hardware in outline, by its id and generation.
+        self.outlines: SizedCache[Tree] = SizedCache(32 * MIB)
         # Tells whoever might stop this process that a frame is about to be stored.
         self.before_commit: Callable[[], None] = lambda: None
 

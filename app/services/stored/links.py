@@ -3,9 +3,11 @@
 import math
 import secrets
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +26,17 @@ from rispilot.app.settings import Limits
 from rispilot.app.store import Store, records
 from rispilot.app.store.base import Head, Snapshot
 from rispilot.app.store.records import NewerFormatError, Tree
-from rispilot.core.learners import ChannelFrame, Frame, Learner, LinkModel, blank_learner, suited
+from rispilot.core.arrays import Complex
+from rispilot.core.hardware import Hardware
+from rispilot.core.learners import (
+    ChannelFrame,
+    Frame,
+    FrameEstimate,
+    Learner,
+    LinkModel,
+    blank_learner,
+    suited,
+)
 from rispilot.core.learners.choice import BY_TAG
 from rispilot.core.learners.cost import frame_cost
 from rispilot.core.patterns import Patterns
@@ -61,6 +73,29 @@ class Tail(NamedTuple):
 _FETCHED = Tail(seconds=math.inf)
 
 
+class Learned(NamedTuple):
+    """A link's learner, and its latest estimate, (M, columns), on `shown_subcarrier`."""
+
+    learner: Learner
+    estimate: Complex | None = None
+
+    def after(self, frame: Frame) -> tuple["Learned", FrameEstimate]:
+        """Return what is learned once `frame` has come, and that frame's whole estimate."""
+        learner, estimate = suited(self.learner, frame).learn(frame)
+        shown = shown_subcarrier(learner.model.hardware)
+        return Learned(learner, estimate.channels[shown].copy()), estimate
+
+    def replayed(self, frames: Sequence[Frame]) -> "Learned":
+        """Return what is learned once all these `frames` have come."""
+        return reduce(lambda learned, frame: learned.after(frame)[0], frames, self)
+
+
+def shown_subcarrier(hardware: Hardware) -> int:
+    """Return the middle one of a band, or else a frame's first row."""
+    frequencies = hardware.frequencies
+    return 0 if frequencies is None else int(np.argsort(frequencies)[len(frequencies) // 2])
+
+
 @dataclass(frozen=True, eq=False)
 class Link:
     """A link as it stood at `head`."""
@@ -68,23 +103,31 @@ class Link:
     id: str
     head: Head
     window: tuple[Frame, ...]
-    learner: Learner
+    learned: Learned
     tail: Tail = _FETCHED
+
+    @property
+    def learner(self) -> Learner:
+        """Its statistics."""
+        return self.learned.learner
 
     @property
     def model(self) -> LinkModel:
         """Its settings."""
         return self.learner.model
 
-    def after(self, frame: Frame, learner: Learner, seconds: float) -> "Link":
-        """Return the link with one more frame, which took so long to learn."""
+    def after(self, frame: Frame) -> tuple["Link", FrameEstimate]:
+        """Return the link with one more frame, and that frame's estimate."""
+        started = time.monotonic()
+        learned, estimate = self.learned.after(frame)
         window = (*self.window, frame)[-self.model.window :]
-        return Link(self.id, self.head.advanced(), window, learner, self.tail.after(seconds))
+        tail = self.tail.after(time.monotonic() - started)
+        return Link(self.id, self.head.advanced(), window, learned, tail), estimate
 
     def checkpoint_record(self) -> bytes:
         """Return the record of what it has learned, under the learner's tag."""
-        state = dict(self.learner.checkpoint())
-        return records.dump({"tag": self.learner.TAG, "frames": self.head.frames, "state": state})
+        state = {"state": dict(self.learner.checkpoint()), "estimate": self.learned.estimate}
+        return records.dump({"tag": self.learner.TAG, "frames": self.head.frames} | state)
 
     def design_entry(self, patterns: Patterns) -> tuple[str, bytes]:
         """Return the id and the record under which this link keeps `patterns`."""
@@ -125,8 +168,8 @@ class LinkCache:
             raise no_link(link)
         blank, frames = _opened(link, snapshot, known)
         window = frames[-blank.model.window :]
-        if (learner := _caught_up(blank, frames, snapshot, link, known)) is not None:
-            return self.keep(Link(link, snapshot.head, window, learner))
+        if (learned := _caught_up(blank, frames, snapshot, link, known)) is not None:
+            return self.keep(Link(link, snapshot.head, window, learned))
         rebuilt = Link(link, snapshot.head, window, _rebuilt(blank, window, self._limits))
         with suppress(ServiceError):  # The next process would rebuild it too, and no more.
             self._store.put_checkpoint(link, snapshot.head, rebuilt.checkpoint_record())
@@ -169,15 +212,15 @@ def _opened(link: str, snapshot: Snapshot, known: Link | None) -> tuple[Learner,
 
 def _caught_up(
     blank: Learner, frames: Sequence[Frame], snapshot: Snapshot, link: str, known: Link | None
-) -> Learner | None:
+) -> Learned | None:
     """Go on from the checkpoint or from `known`; None if that is of another release, or damaged."""
     if not frames:
-        return blank
+        return Learned(blank)
     try:
         checkpoint, count = records.load(snapshot.checkpoint, f"link {link}"), snapshot.head.frames
         start = checkpoint.get("frames", count)
         if known is not None and known.head.frames >= start:
-            return _replayed(known.learner, frames[len(known.window) :])
+            return known.learned.replayed(frames[len(known.window) :])
         end = len(frames) - (count - start)
         if start > count or end < min(start, blank.model.window):
             return None
@@ -187,19 +230,13 @@ def _caught_up(
         raise
     except (RecordError, KeyError):
         return None  # The frames are the durable part, and a checkpoint can be made from them.
-    return _replayed(learner, frames[end:])
+    return Learned(learner, checkpoint.get("estimate")).replayed(frames[end:])
 
 
-def _rebuilt(blank: Learner, window: Sequence[Frame], limits: Limits) -> Learner:
+def _rebuilt(blank: Learner, window: Sequence[Frame], limits: Limits) -> Learned:
     """Learn from the window again, or from as much of its end as fits well within the limit."""
     seconds = np.cumsum([frame_cost(blank.model, frame).seconds for frame in reversed(window)])
-    return _replayed(blank, window[-max(int((seconds <= limits.seconds / 4).sum()), 1) :])
-
-
-def _replayed(learner: Learner, frames: Sequence[Frame]) -> Learner:
-    for frame in frames:
-        learner = suited(learner, frame).learn(frame)[0]
-    return learner
+    return Learned(blank).replayed(window[-max(int((seconds <= limits.seconds / 4).sum()), 1) :])
 
 
 def _model(settings: Tree) -> LinkModel:

@@ -127,6 +127,15 @@ classdef Client
       kernel = reply.kernel;
     end
 
+    function history = history(self, link)
+      %HISTORY  A link's last 1,000 frames: columns of figures, and a cell of warnings for each.
+      history = rispilot.internal.send(self.connection, 'GET', [self.path(link.link) '/history'], '');
+      if ~iscell(history.warnings)
+        history.warnings = cell(numel(history.frames), 1);
+      end
+      history.warnings(cellfun(@isempty, history.warnings)) = {{}};
+    end
+
     function delete_link(self, link)
       %DELETE_LINK  Delete a link with all that it has learned.
       self.call('DELETE', self.path(link.link), [], link);

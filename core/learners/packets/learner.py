@@ -25,7 +25,7 @@ from rispilot.core.learners.base import (
 )
 from rispilot.core.learners.blocks import definite
 from rispilot.core.learners.checkpoints import arrays_of, restored
-from rispilot.core.learners.doppler import pace
+from rispilot.core.learners.doppler import Doppler, pace
 from rispilot.core.learners.packets.block import PacketBlock
 from rispilot.core.learners.packets.cost import STEPS, block_rows
 from rispilot.core.learners.packets.fit import Belief, Fit, Offsets
@@ -89,6 +89,10 @@ class PacketLearner(Learner):
         power_only = self._fit is not None and self._fit.block.frames[-1].power_only
         return replace(self.model.hardware, packet_offsets=True).unknowable(power_only)
 
+    @property
+    def doppler(self) -> Doppler | None:
+        return self._fit.prior.doppler if self._fit and len(self._fit.block.frames) > 1 else None
+
     def learn(self, frame: Frame) -> tuple[Self, FrameEstimate]:
         assert isinstance(frame, Observation)
         sent, time, before = diagnosis.without_zeros(frame), self._time(frame.time), self._progress
@@ -117,7 +121,11 @@ class PacketLearner(Learner):
         after = type(self)(self.model, progress, fit)
         belief = fit.at(time)
         nmse_db = decibels(after._nmse(belief))
-        return after, FrameEstimate(after._channels(belief), nmse_db, surprises.mean(), (*doubts,))
+        unseen = max(float(belief.covariance.diagonal().real.mean()), 0.0)
+        found = FrameEstimate(
+            after._channels(belief), nmse_db, surprises.mean(), (*doubts,), unseen
+        )
+        return after, found
 
     def checkpoint(self) -> Checkpoint:
         arrays, fit = dict(arrays_of(self._progress, "progress")), self._fit
