@@ -56,9 +56,10 @@ def unpacked(body: Bytes, loads: Callable[[bytes], Any] = orjson.loads) -> Any:
     start = _LENGTH.size + int.from_bytes(body[: _LENGTH.size], "little")
     if (room := len(body) - start) < 0:
         raise ValueError("it ends before its header does")
+    padding = 0
 
     def restored(node: Any) -> Any:
-        nonlocal room
+        nonlocal room, padding
         if isinstance(node, list):
             return [restored(item) for item in node]
         if not isinstance(node, dict):
@@ -70,11 +71,15 @@ def unpacked(body: Bytes, loads: Callable[[bytes], Any] = orjson.loads) -> Any:
                 # Arrays may not overlap, or a small body could stand for a huge request.
                 size = math.prod(shape) * np.dtype(dtype).itemsize
                 if (room := room - size) < 0 or start + offset + size > len(body):
-                    raise ValueError("its arrays are larger than it is")
+                    raise ValueError("its arrays overlap, or pass its end")
+                padding += _ALIGNMENT - 1
                 return np.frombuffer(body, dtype, math.prod(shape), start + offset).reshape(shape)
         raise ValueError(f"an array must be [dtype, shape, offset], in one of {' '.join(_DTYPES)}")
 
-    return restored(loads(bytes(body[_LENGTH.size : start])))
+    tree = restored(loads(bytes(body[_LENGTH.size : start])))
+    if room > padding:
+        raise ValueError(f"{room} of its bytes belong to no array")
+    return tree
 
 
 def _counts(*values: object) -> bool:

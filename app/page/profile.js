@@ -5,7 +5,7 @@ import { degrees, mapPairs, npy, pairsOf, save } from "./arrays.js";
 import { Chart, PHASE } from "./charts.js";
 import { count, decibels, el, say } from "./dom.js";
 
-const RANGE_DB = 40;
+const [RANGE_DB, MAP_RANGE_DB] = [40, 25];
 const POWER = "power (dB from the peak)";
 const BY_POWER = { y: POWER, yaxis: { range: [-RANGE_DB, 2] } };
 const GRID = { x: "column", y: "row" };
@@ -77,13 +77,13 @@ export class Profile {
       if (!this.profile[name]) charts[name].empty(absent);
     }
     charts.antennas.element.hidden = hardware.antennas === 1;
-    if (!hardware.subcarriers) charts.delay.empty("Delays need a link with frequencies.");
+    charts.delay.element.hidden = !hardware.subcarriers;
     const line = (x, y) => [{ x, y: y.map((value) => Math.max(value, -RANGE_DB)), name: "power" }];
     if (surface) {
       const [down, across] = surface.axes;
       const note = "Cycles are the spacing in wavelengths times the sum of both hops' direction cosines.";
       if (down.length > 1 && across.length > 1) {
-        const trace = { x: across, y: down, z: surface.power_db, zmin: -RANGE_DB, zmax: 0 };
+        const trace = { x: across, y: down, z: surface.power_db, zmin: -MAP_RANGE_DB, zmax: 0 };
         charts.surface.map(trace, { x: "cycles per column", y: "cycles per row", z: POWER, note });
       } else {
         const places = down.length > 1 ? down : across;
@@ -96,7 +96,7 @@ export class Profile {
       charts.delay.lines([{ ...trace, mode: "lines+markers" }], { x: "delay (ns)", ...BY_POWER });
     }
     if (doppler) {
-      const note = "A spike is a channel that stays put, and a flat line one that is new in each frame.";
+      const note = "A spike at zero is a channel that stays put, and a flat line one that is new in each frame.";
       charts.doppler.lines(line(doppler.axes[0], doppler.power_db), { x: `shift (${doppler.unit})`, ...BY_POWER, note });
     }
   }

@@ -38,6 +38,8 @@ def learn_batch(model: LinkModel, frame: Frame) -> Problem | None:
     tuning = replace(
         model.tuning, without=frozenset({"still"}), block_frames=1, dense_entries=_DENSE_ENTRIES
     )
+    if isinstance(frame, ChannelFrame):
+        tuning = replace(tuning, hop_weight=0.0)  # There are no pilots for its doubts to steer.
     count = len(frame.channels if isinstance(frame, ChannelFrame) else frame.snapshots)
     each = model.hardware.subcarriers
     split, steps = parts_and_steps(model.hardware, frame)

@@ -20,6 +20,7 @@ from rispilot.core.learners.base import (
 )
 from rispilot.core.learners.belief import Belief, Blend
 from rispilot.core.learners.blocks import whitener
+from rispilot.core.learners.change import ChangeWatch
 from rispilot.core.learners.components import Lesson
 from rispilot.core.learners.evidence import Evidence, limited
 from rispilot.core.learners.following import estimate, follow
@@ -44,6 +45,7 @@ _TURN_VARIANCE = 0.02
 _ODD_DEVIATIONS, _ODD_LEAD = 4.0, 3.0
 # A lesser lead only brings the next lesson forward.
 _SLIGHT_LEAD = 1.0
+_LOST_FIT, _LOST_SHARE = 50.0, 0.3
 
 
 class Update:
@@ -181,6 +183,8 @@ class Update:
         fit = self._fit(test, self.state.mixture.weights)
         lifted = self.state.mixture.usual + self.tuning.lift * ~self._agile
         self._watch(test, lambda: rescaled(test, lifted).log_likelihood)
+        if self._has_lost_track(fit, test):
+            self.state = replace(self.state, watch=ChangeWatch(self.tuning.change_nats, 1))
         self.calm &= self._is_calm(fit, test)
         mixture, outcome = self.state.mixture.refit(test, self._least_weights(), self.tuning)
         track = self.state.noise
@@ -197,6 +201,17 @@ class Update:
         """Return the noise of the frame's trial, and its time if it has a past."""
         noise = self.window.relative_noise(self.state.frames[-1], self.part)
         return noise, self.state.time if self.tracked else None
+
+    def _has_lost_track(self, fit: float, test: Test) -> bool:
+        """Return whether a sharp forecast has missed by much of the channel's own power.
+
+        One such frame is enough. The gain would take it up, and hide the change from then on.
+        """
+        state = self.state
+        if not self.tracked or state.seen <= _SETTLING or "change watch" in self.tuning.without:
+            return False
+        missed = abs(state.frames[-1].gain.value) ** 2 * energy(test.errors) / test.errors.size
+        return fit > _LOST_FIT and missed > _LOST_SHARE * state.level
 
     def _is_calm(self, fit: float, test: Test) -> bool:
         """Return whether the model as it stands will do for a while."""

@@ -5,6 +5,8 @@ from scipy.integrate import dblquad
 from rispilot.core.channel import Hop, PlanarArray, Scenario, scattering_coupling
 from rispilot.core.channel.coupling import dipole_impedance, patch_overlap
 from rispilot.core.channel.rays import Fan
+from rispilot.core.designs import Problem, design, score
+from rispilot.core.hardware import Hardware
 from tests.support.cases import DATA, cdl_kernel, normal, plain_scenario
 
 
@@ -104,3 +106,22 @@ def test_a_ray_from_below_180_degrees_and_from_above_reaches_the_top_right_first
     ris = PlanarArray("patch", (2, 2), 0.25, False, False)
     fan = Fan(np.radians([150.0]), np.radians([60.0]))
     assert np.angle(ris.responses(fan)).reshape(2, 2).argmax() == 1
+
+
+@pytest.mark.parametrize("antennas", [1, 3, 12])
+def test_a_kernel_in_single_precision_designs_as_the_whole_one(monkeypatch, antennas):
+    def made():
+        arrays = PlanarArray("dipole", (1, antennas)), PlanarArray("patch", (5, 6))
+        return Scenario(*arrays, Hop("CDL-B"), Hop("CDL-C")).kernel
+
+    whole, hardware = made(), Hardware(antennas, 30, (5, 6))
+    monkeypatch.setattr("rispilot.core.kernels.base.SMALL_SIZE", 0)
+    monkeypatch.setattr("rispilot.core.kernels.kronecker._WHOLE_SPECTRUM", 0)
+    monkeypatch.setattr("rispilot.core.channel.scenario._DOUBLE_ENTRIES", 0)
+    held = made()
+    assert held.single and np.allclose(held.dense(), whole.dense(), atol=1e-5)
+    problem, exact = (Problem(kernel, hardware, 0.1) for kernel in (held, whole))
+    found = design(problem, 12)
+    assert found.nmse_db == pytest.approx(score(exact, found.patterns).nmse_db, abs=1e-3)
+    assert problem.bound_db(12) == pytest.approx(exact.bound_db(12), abs=0.03)
+    assert found.nmse_db < exact.bound_db(12) + 0.5

@@ -286,3 +286,20 @@ def test_a_digital_link_is_not_taken_in_by_a_fixed_hop(rng):
         estimates.append(estimate.channels[0])
     known = design(Problem(DenseKernel(kernel, 4), hardware, 0.1), 16).nmse_db
     assert nmse_db(np.array(estimates[50:]), channels[50:]) < known + 2.3
+
+
+def test_many_samples_of_a_fixed_hop_claim_about_what_they_deliver(rng):
+    factor = (normal(rng, 2, 36, 1) * normal(rng, 36, 4) / 2).reshape(72, 4)
+    kernel = factor @ factor.conj().T
+    learned = learn_batch(
+        LinkModel(SMALL, 0.1), ChannelFrame(gaussian_channels(rng, kernel, 2, 200))
+    )
+    claimed, true = design(learned, 8).nmse_db, true_nmse_db(learned, kernel, 8)
+    assert true < known_db(8, kernel) + 2 and claimed == pytest.approx(true, abs=3)
+
+
+def test_samples_of_a_large_array_are_learned_from_a_sketch(rng):
+    hardware, kernel = Hardware(4, 81, (9, 9)), cdl_kernel(4, (9, 9), "CDL-C")
+    channels = ChannelFrame(gaussian_channels(rng, kernel, 4, 24))
+    known = design(Problem(DenseKernel(kernel, 4), hardware, 0.1), 32).nmse_db
+    assert true_nmse_db(learn_batch(LinkModel(hardware, 0.1), channels), kernel, 32) < known + 0.7

@@ -55,3 +55,11 @@ def test_a_resting_link_resumes_exactly(rng):
         assert np.array_equal(resumed.learn(frames[-1])[1].channels, estimate.channels)
         rested += learner.state.schedule.rested > 0
     assert rested > 5
+
+
+def test_a_followed_user_who_jumps_elsewhere_gets_a_fresh_start(rng):
+    before, after = (plain_scenario(2, (4, 4), turn=t).channels(50, rng, 0.01) for t in (0, 50))
+    before, after = (each / np.mean(np.abs(each) ** 2) ** 0.5 for each in (before, after))
+    jumped = in_process(run(before, 6).learner, after[:20], 6, 0.1, rng)
+    assert "changed" in jumped.warnings[0] and not any(jumped.warnings[5:])
+    assert jumped.nmse_db(slice(10, None)) < run(after[:20], 6).nmse_db(slice(10, None)) + 2.5
