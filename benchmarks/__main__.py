@@ -17,6 +17,7 @@ SECTIONS = (
     "testbed",
     "sizes",
     "costs",
+    "watching",
     "ablation",
     "scaling",
     "load",

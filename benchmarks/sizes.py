@@ -1,6 +1,5 @@
 """Links and designs at the sizes that people build, through HTTP."""
 
-from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -8,11 +7,8 @@ import numpy as np
 from benchmarks.harness import NOISE, Case, paper, timed
 from benchmarks.interfaces import alternating
 from rispilot import Client, Local
-from rispilot.app.services.stored.links import new_generation
-from rispilot.app.store.base import Head
-from rispilot.app.store.sqlite import SqliteStore
 from tests.support.cases import gaussian_channels, outside, plain_scenario, radio, site_path
-from tests.support.links import through_client
+from tests.support.links import copy_link, through_client
 from tests.support.servers import Redis
 
 
@@ -117,12 +113,7 @@ def many_links(bench):
     with bench.new_server() as server, Client(server.url) as client:
         first, channels = _standard(bench, client, 165)
         through_client(first, channels[:140], 45, NOISE, bench.rng(1))
-        # Copies spare 14,000 frames of filling windows.
-        with closing(SqliteStore(server.folder / "rispilot.sqlite3")) as store:
-            dump = store.dump_link(first.id)
-            for name in range(104):
-                snapshot = dump.snapshot._replace(head=Head(new_generation(), 140))
-                store.create_link(str(name), dump._replace(snapshot=snapshot, designs=[]))
+        copy_link(server.folder, first.id, map(str, range(104)))
         links = [client.link(str(name)) for name in range(104)]
         designs = {link: link.design(45) for link in links}
 

@@ -8,7 +8,7 @@ from hypothesis import settings
 
 from rispilot import Client, Local
 from rispilot.core.warmup import warm_up
-from tests.support.servers import Redis, Server, redis_server
+from tests.support.servers import Redis, Server, chromium, redis_server
 
 # The tests' own plain calls go to loopback too.
 os.environ["no_proxy"] = f"127.0.0.1,localhost,{os.environ.get('no_proxy', '')}"
@@ -63,6 +63,12 @@ def client(request):
     """Every test of the client runs on both transports."""
     local = request.param == "local"
     with Local() if local else Client(request.getfixturevalue("server").url, retries=0) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    with chromium(program("chromium")) as opened:
         yield opened
 
 

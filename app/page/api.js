@@ -3,7 +3,7 @@
 import { say } from "./dom.js";
 
 const KEY = "rispilot key";
-const RETRY_MS = 2000;
+const [RETRY_MS, LONGEST_MS] = [2000, 120_000];
 
 export class Refusal extends Error {
   constructor(status, detail) {
@@ -49,15 +49,19 @@ export const pause = (milliseconds) => new Promise((done) => setTimeout(done, mi
  * Repeat `step` until `signal` ends it, while the page can be seen.
  *
  * It waits at least `seconds` between steps, and so long that they take only a `share` of the time.
+ * A step may return the milliseconds that count, in place of all that it took.
  * `failed` is told of each error, and of each success with none.
  */
 export async function keepUp(step, { signal, seconds, share, failed }) {
+  let before = 0;
   while (!signal.aborted) {
     let wait = RETRY_MS;
     try {
       const started = performance.now();
       const spent = (await step()) ?? performance.now() - started;
-      wait = Math.max(1000 * seconds, Math.min(spent / share, 60_000));
+      // One slow step, such as the first, says little of the next.
+      wait = Math.max(1000 * seconds, Math.min(Math.min(spent, before) / share, LONGEST_MS));
+      before = spent;
       if (!signal.aborted) failed(null);
     } catch (error) {
       if (!signal.aborted) failed(error);

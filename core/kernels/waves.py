@@ -118,6 +118,8 @@ class WaveKernel(Kernel):
 
     def spectrum(self, grid: AngularGrid) -> Real:
         waves = _grid(self.shape).resampled(self.powers, grid, tapered=True)
+        if not len(self.factor):
+            return waves
         return np.asarray(
             waves + np.tensordot(self.gains, power(grid.analyse(self.factor.conj())), 1)
         )

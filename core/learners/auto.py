@@ -27,7 +27,7 @@ from rispilot.core.learners.base import (
 )
 from rispilot.core.learners.belief import Belief
 from rispilot.core.learners.diagnosis import without_zeros
-from rispilot.core.learners.doppler import Doppler
+from rispilot.core.learners.doppler import Doppler, pace
 from rispilot.core.learners.evidence import evidence
 from rispilot.core.learners.frame_gains import Gain
 from rispilot.core.learners.state import State
@@ -56,7 +56,13 @@ class AutoLearner(Learner):
 
     @property
     def doppler(self) -> Doppler | None:
-        return self.state.doppler if len(self.state.frames) > 1 else None
+        """The gains may have taken up a steady turn, which is a Doppler shift too."""
+        state, frames = self.state, self.state.frames[-self.model.tuning.block_frames :]
+        if len(frames) < 2:
+            return None
+        times, gains = np.array([(each.time, each.gain.value) for each in frames]).T
+        turn = np.angle(np.sign(gains[1:] * gains[:-1].conj()).sum()) * (not state.jitter.scrambled)
+        return state.doppler.shifted(turn / (2 * np.pi * pace(times.real)))
 
     def probes(self, pilots: int) -> Probes:
         return self._belief.probes(pilots)

@@ -56,6 +56,11 @@ class Doppler:
         shifts = np.fft.fftfreq(len(self.spectrum), self.interval)
         return Profile((np.fft.fftshift(shifts),), np.fft.fftshift(self.spectrum))
 
+    def shifted(self, shift: float) -> "Doppler":
+        """Return it moved by the whole tones nearest to `shift`, in cycles a unit of time."""
+        tones = round(shift * self.interval * len(self.spectrum))
+        return replace(self, spectrum=np.roll(self.spectrum, tones))
+
     def for_times(self, times: Real, tuning: Tuning) -> "Doppler":
         """Return this, or a blank one if the latest of `times` come at another pace."""
         usual = pace(times)

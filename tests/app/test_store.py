@@ -43,7 +43,13 @@ def store(request, tmp_path, monkeypatch):
 def add_frames(store, count, window=3):
     for n in range(count):
         commit = Commit(
-            b"frame%d" % n, b"state%d" % n, window, (f"id{n}", f"digest{n}"), (f"d{n}", b"design")
+            b"frame%d" % n,
+            b"state%d" % n,
+            window,
+            (f"id{n}", f"digest{n}"),
+            (f"d{n}", b"design"),
+            entry=b"entry%d" % n,
+            summary=b"summary%d" % n,
         )
         assert store.commit("a", Head("one", n), commit)
 
@@ -117,6 +123,19 @@ def test_only_the_latest_frame_ids_are_kept(store, monkeypatch):
     assert [store.frame_digest("a", f"id{n}") for n in range(3)] == [None, "digest1", "digest2"]
 
 
+def test_history_is_bounded_and_the_summaries_come_at_once(store, monkeypatch):
+    for module in (sqlite_store, redis_store):
+        monkeypatch.setattr(module, "HISTORY_KEPT", 2)
+    add_frames(store, 4)
+    store.create_link("B", LinkDump(Snapshot(START, b"settings", b"", []), [], []))
+    assert store.history("a") == ((b"entry2", b"entry3"), b"summary3")
+    assert (store.history("B"), store.history("gone")) == (((), b""), None)
+    assert store.standings() == [("B", START, b""), ("a", Head("one", 4), b"summary3")]
+    assert (store.standings("a"), store.standings("gone")) == (store.standings()[1:], [])
+    assert not store.commit("a", START, Commit(b"", b"", 3, entry=b"late"))
+    assert store.dump_link("a").history == store.history("a")
+
+
 def test_a_link_keeps_the_designs_last_made_or_used(store):
     add_frames(store, 2, window=1)
     assert store.get_link_design("a", "d0") == b"design"
@@ -139,6 +158,7 @@ def test_a_dump_restores_a_link_and_a_deleted_one_leaves_nothing(store):
     assert store.links() == ["b"]
     assert (
         store.head("a")
+        is store.history("a")
         is store.frame_digest("a", "id4")
         is store.get_link_design("a", "d4")
         is None

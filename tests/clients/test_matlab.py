@@ -42,6 +42,8 @@ u = c.update(link, [], [], 'channel', H, 'time', 1.8e9 + 1e-3);
 ahead = c.beamform([], link, 'time', 1.8e9 + 2e-3).gain_db;
 walk = c.scenario_channels(geometry{:}, 'frames', 3, 'travel', 0.1);
 [echoed, frames, grouped] = deal(u.channel, c.link('m.1').frames, first.phase_shifts);
+history = c.history(link);
+past = [history.frames(:).', numel(history.snr_db), iscell(history.warnings{1})];
 c.delete_link(link);
 direct = c.design(struct('scenario', struct('coupling', false)), geometry{:}, ...
                   'pilots', 8, 'snr_db', 0, 'direct_path', true, 'direct_kernel', 100);
@@ -104,6 +106,7 @@ def test_octave_agrees_with_python_in_every_order(
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert (tmp_path / "found.mat").exists(), done.stderr
     found = loadmat(tmp_path / "found.mat", squeeze_me=True)
+    assert found["past"].tolist() == [1, 2, 3, 3, 1]
 
     with Client(keyed.url, api_key=KEY) as client:
         design = client.design(KERNEL, pilots=5, noise_variance=1e-18, phase_bits=2, **GEOMETRY)

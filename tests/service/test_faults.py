@@ -315,6 +315,7 @@ def test_a_store_and_a_backup_of_format_3_keep_their_times_and_bands(tmp_path):
         assert np.allclose(found.ravel(), [1j, 1, -1j])
 
 
+@pytest.mark.filterwarnings("ignore::rispilot.RispilotWarning")
 def test_a_store_of_format_5_replays_the_frames_after_its_checkpoint(tmp_path):
     shutil.copy(DATA / "format5.sqlite3", tmp_path / "rispilot.sqlite3")
     with Local(tmp_path) as local:
@@ -322,6 +323,24 @@ def test_a_store_of_format_5_replays_the_frames_after_its_checkpoint(tmp_path):
         link = local.link("tail")
         assert (link.info().frames, link.info().frames_in_window) == (5, 2)
         assert link.beamform().gain_db == pytest.approx(6, abs=1)
+        assert link.history().frames.size == 0 and local.overview()[0]["frames"] == 5
+        link.update(link.design(2), [1j, 1])
+        assert link.history().frames.tolist() == [6]
+
+
+def test_a_store_and_a_backup_of_format_6_keep_their_history(tmp_path):
+    shutil.copy(DATA / "format6.sqlite3", tmp_path / "rispilot.sqlite3")
+    restored = tmp_path / "restored"
+    assert not links_command(
+        "import", DATA / "format6.links", RISPILOT_DATA_DIR=restored
+    ).returncode
+    for folder in (tmp_path, restored):
+        with Local(folder) as local:
+            # The channel [1, j] was seen three times at 20 dB; the second frame lost a pilot.
+            history = local.link("watched").history()
+            assert history.frames.tolist() == [1, 2, 3] and "zeros" in history.warnings[1][0]
+            assert history.snr_db[0] == pytest.approx(20, abs=0.2)
+            assert local.overview()[0]["warned_frame"] == 2
 
 
 def start_slow_design(pool, client, server):

@@ -4,7 +4,7 @@ import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from rispilot.app.schemas.fields import ARRAY_SCHEMA
 from tests.support.fuzz import ANY_ARRAY, ANY_JSON, NUMBER, assert_finite_json
@@ -30,7 +30,7 @@ def examples(http):
 
 
 def test_every_route_has_an_example_that_works(http, examples):
-    assert len(examples) == 14
+    assert len(examples) == 17
     for method, path, body in sorted(examples, key=lambda call: call[0] == "delete"):
         assert (body is not None) == (method in ("post", "put"))
         response = http.request(method, path, json=body)
@@ -111,12 +111,8 @@ def test_a_working_request_with_odd_values_gets_no_server_error(http, examples, 
     assert_finite_json(response.text)
 
 
-def test_try_it_out_works_with_no_internet(server, program, tmp_path):
-    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(
-            executable_path=program("chromium"), args=quiet
-        ).new_page()
+def test_try_it_out_works_with_no_internet(server, browser, tmp_path):
+    with browser.new_page() as page:
         outside = []
         page.route(
             lambda url: not url.startswith(server.url),

@@ -1,9 +1,13 @@
 """Close a link's loop, as a radio would, and keep the score."""
 
 import time
+from contextlib import closing
 
 import numpy as np
 
+from rispilot.app.services.stored.links import new_generation
+from rispilot.app.store.base import Head
+from rispilot.app.store.sqlite import SqliteStore
 from rispilot.core.learners import next_design
 from rispilot.core.observation import Observation
 from tests.support.cases import nmse_db, radio
@@ -77,3 +81,14 @@ def in_process(learner, channels, pilots, noise, rng):
 
 
 _REPLY = "channel", "predicted_nmse_db", "warnings"
+
+
+def copy_link(folder, link, names):
+    """Give the store in `folder` more links like one, without the time that their frames took."""
+    with closing(SqliteStore(folder / "rispilot.sqlite3")) as store:
+        dump = store.dump_link(link)
+        for name in names:
+            head = Head(new_generation(), dump.snapshot.head.frames)
+            store.create_link(
+                name, dump._replace(snapshot=dump.snapshot._replace(head=head), designs=[])
+            )

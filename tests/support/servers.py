@@ -13,6 +13,7 @@ from pathlib import Path
 import httpx
 import psutil
 import redis
+from playwright.sync_api import sync_playwright
 
 from tests.support.cases import ROOT
 
@@ -138,3 +139,11 @@ def redis_cluster(folder):
             nodes[-1].call("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0])
         wait_until(lambda: all("ok" in str(node.call("CLUSTER", "INFO"))[:40] for node in nodes))
         yield nodes
+
+
+@contextmanager
+def chromium(path):
+    """Yield a headless browser that reaches for nothing by itself."""
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=quiet)
