@@ -103,7 +103,7 @@ async def _converse(socket: WebSocket, session: _Session) -> None:
         except WebSocketDisconnect:
             return
         except Exception as error:
-            kind, answer = "problem", explain(error).body
+            kind, answer = "problem", bytes(explain(error).body)
         del message
         if session.answering:  # Half an answer has gone, and nothing else can follow it.
             return await socket.close(1011, "A later frame of this message could not be estimated.")

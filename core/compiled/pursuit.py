@@ -80,7 +80,7 @@ def _largest(values: Real) -> int:
     """Positive floats sort as their bits do, and a maximum of integers vectorises."""
     bits, highest = values.view(np.int32), 0
     for i in range(len(bits)):
-        highest = max(highest, (np.int64(bits[i]) << 32) | i)
+        highest = max(highest, (np.int64(bits[i]) << 32) | i)  # type: ignore[assignment]
     return highest & 0xFFFFFFFF
 
 

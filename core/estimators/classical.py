@@ -128,18 +128,16 @@ def _dictionary(measurement: Measurement, grid: AngularGrid) -> Dictionary:
     combiners, shifts = (
         each / (np.abs(each).max() or 1.0) for each in (patterns.combiners, patterns.phase_shifts)
     )
-    along, down, across = grid.analysis
+    along, down, across = (as_real(matrix.T) for matrix in grid.analysis)
     return Dictionary(
-        np.array(combiners.transpose(2, 0, 1), complex, order="C"),
-        *(as_real(matrix) for matrix in (shifts.conj(), across.T, down.T, along.T)),
-        weights,
-        antennas * weights.max(axis=1),
-        *(
-            np.array(each, complex, order="C")
-            for each in (
-                by_wave.reshape(-1, grid.points[0]).T.conj(),
-                by_cell.conj(),
-                measurement.direct_basis.T,
-            )
-        ),
+        combiners=np.array(combiners.transpose(2, 0, 1), complex, order="C"),
+        shifts=as_real(shifts.conj()),
+        across=across,
+        down=down,
+        along=along,
+        weights=weights,
+        ceilings=antennas * weights.max(axis=1),
+        by_wave=np.array(by_wave.reshape(-1, grid.points[0]).T.conj(), complex, order="C"),
+        by_cell=np.array(by_cell.conj(), complex, order="C"),
+        nuisance=np.array(measurement.direct_basis.T, complex, order="C"),
     )

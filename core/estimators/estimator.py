@@ -371,8 +371,8 @@ def estimate_cost(
         factoring += least_squares_cost(hardware, pilots)
     turns = 25 if hardware.phase_drift else 1
     apart = hardware.antennas if hardware.digital and kernel.separable else 1
-    plain = name == "mmse" and chains == 1 and observed.symbols is None and not hardware.phase_drift
-    held = size + rows if plain else 2 * size + 12 * rows
+    bare = name == "mmse" and chains == 1 and observed.symbols is None and not hardware.phase_drift
+    held = size + rows if bare else 2 * size + 12 * rows
     cost = Cost.of(snapshots * rows * (size + turns * rows) / apart, snapshots * held)
     if name == "omp":
         cost += matching_pursuit_cost(hardware, pilots, snapshots)

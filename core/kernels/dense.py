@@ -7,6 +7,7 @@ from rispilot.core.arrays import Complex, Real
 from rispilot.core.kernels.base import Explained, Kernel, explain, nearest_patterns
 from rispilot.core.patterns import Patterns
 
+# One eigenvalue in so many is a few, and this share of the power is more than next to nothing.
 _FEW, _RESOLVED = 5, 1e-3
 
 

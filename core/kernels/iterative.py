@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import blas, eigh
 
-from rispilot.core.arrays import Complex, Real, complex_normal, power
+from rispilot.core.arrays import Complex, Real, complex_normal, energy, power
 from rispilot.core.cost import Cost
 from rispilot.core.kernels.base import Footprint, Kernel, Latent
 from rispilot.core.patterns import Patterns
@@ -12,6 +12,8 @@ from rispilot.core.roots import inverse_root, loaded
 MARGIN = 16
 # Directions with less than this share of the power in single precision are only rounding.
 _ROUNDING = 1e-15
+# A block with only this share of its power outside the basis has nothing but rounding to add.
+_EXHAUSTED = 1e-11
 
 
 def leading_eigenpairs(kernel: Kernel, count: int, depth: int = 3) -> tuple[Real, Complex]:
@@ -33,10 +35,13 @@ def leading_eigenpairs(kernel: Kernel, count: int, depth: int = 3) -> tuple[Real
     for start in range(0, height, width):
         end = min(start + width, height)
         block = image[: end - start]
-        for _ in range(2 if start else 1):
-            if start:
-                block = block - (block.conj() @ basis[:start].T).conj() @ basis[:start]
-            block = _orthonormal(block)
+        if start:
+            fresh = _beside(block, basis[:start])
+            if energy(fresh) < _EXHAUSTED * energy(block):
+                basis, projected = basis[:start], projected[:start, :start]
+                break
+            block = _beside(_orthonormal(fresh), basis[:start])
+        block = _orthonormal(block)
         basis[start:end] = block
         image = search.apply(block)
         projected[start:end, :end] = (image.conj() @ basis[:end].T).conj()
@@ -56,6 +61,10 @@ def eigenpairs_cost(kernel: Footprint, antennas: int, size: int, count: int) -> 
     height, modes = min(depth * width, size), min(antennas, 4) if kernel.single else antennas
     products = (width + height * modes) * kernel.entries / 2 + 1.5 * height**2 * (size + height)
     return Cost.of(products, height * (1.5 * size + height))
+
+
+def _beside(rows: Complex, basis: Complex) -> Complex:
+    return np.asarray(rows - (rows.conj() @ basis.T).conj() @ basis)
 
 
 def _orthonormal(rows: Complex) -> Complex:

@@ -89,7 +89,7 @@ class KroneckerKernel(Kernel):
         gemm = get_blas_funcs("gemm", (total,))
         for (values, vectors), ris in zip(self._antenna_modes, self.ris, strict=True):
             if len(values):
-                modes = (vectors.T @ blocks).reshape(-1, self.columns) @ ris
+                modes = (vectors.T.astype(total.dtype) @ blocks).reshape(-1, self.columns) @ ris
                 back = (vectors.conj() * values).astype(total.dtype)
                 gemm(1, modes.reshape(len(values), -1).T, back.T, 1, total.T, overwrite_c=1)
         return total.reshape(self.antennas, len(rows), -1).swapaxes(0, 1).reshape(len(rows), -1)

@@ -31,7 +31,8 @@ from rispilot.core.learners.doppler import Doppler, pace
 from rispilot.core.learners.evidence import evidence
 from rispilot.core.learners.frame_gains import Gain
 from rispilot.core.learners.state import State
-from rispilot.core.learners.update import Update, stepped
+from rispilot.core.learners.stepping import stepped
+from rispilot.core.learners.update import Update
 from rispilot.core.learners.window import Kept
 
 # An estimate that the link does not learn from may come late, when the forecast no longer holds.

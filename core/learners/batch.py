@@ -10,13 +10,14 @@ from rispilot.core.estimators import Calibration
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners.auto import AutoLearner
 from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
-from rispilot.core.learners.components.fixed_hop import FIRST_MISFIT
 from rispilot.core.learners.packets import PacketLearner
 from rispilot.core.observation import Observation
 
 PARTS, MOST_FRAMES, PACKET_FRAMES = 10, 256, 4
 # Above so many entries, whole channels may come in few parts.
 _CHEAP_ENTRIES, _FEW_PARTS = 320, 4
+# The share of the samples' power that a fixed hop may leave unexplained.
+_FIXED_MISFIT = 0.03
 # Frames with the same rows share one factorisation, which may then be larger.
 _JOINT_ROWS = 768
 # Its kernel is stored as a matrix in any case.
@@ -81,7 +82,7 @@ def _hop_moves(channels: Complex) -> bool:
     """Under a fixed hop, the antennas see each element from one direction in all the samples."""
     by_element = channels.transpose(2, 1, 0)
     values = np.linalg.eigvalsh(by_element @ by_element.conj().swapaxes(1, 2)).sum(axis=0)
-    return bool(values[:-1].sum() > FIRST_MISFIT * values.sum())
+    return bool(values[:-1].sum() > _FIXED_MISFIT * values.sum())
 
 
 def _of_packets(model: LinkModel, frames: Observation) -> Problem | None:

@@ -71,6 +71,11 @@ class Window:
         needed = self.tuning.tracking_nats * (_BAND_TRACKING if self.modes else 1)
         return self.doppler.predictability > needed
 
+    @property
+    def latest_noise(self) -> float:
+        """The latest frame's noise variance."""
+        return max(self.noise, self.frames[-1].noise)
+
     def groups(self, frame: Kept) -> list[Integers]:
         """Return the snapshots of each of `frame`'s parts, or the modes that fits draw on."""
         if self.modes is None:

@@ -13,6 +13,7 @@ from rispilot.core.kernels import (
     checked_dense,
     hops_kernel,
 )
+from rispilot.core.kernels.iterative import leading_eigenpairs
 from rispilot.core.kernels.waves import WaveKernel, along_waves
 from rispilot.core.patterns import Patterns
 from tests.support.cases import covariance, normal, sensing
@@ -112,3 +113,11 @@ def test_a_wave_kernel_is_its_matrix(shape, rng):
     assert np.allclose(kernel.eigenvalues(3), dense.eigenvalues(3)[:3], rtol=1e-3)
     seen = np.sum(np.abs(rows @ atoms.T) ** 2, axis=0)
     assert np.allclose(along_waves(rows, grid).ravel(), seen)
+
+
+@pytest.mark.parametrize("rank", [1, 3, 240])
+@pytest.mark.parametrize("depth", [2, 3])
+def test_lanczos_invents_no_eigenvalue_where_its_blocks_run_dry(rng, rank, depth):
+    basis = np.linalg.qr(normal(rng, 240, rank))[0]
+    values = leading_eigenpairs(DenseKernel(basis @ basis.conj().T, 3), 8, depth)[0]
+    assert values == pytest.approx(1.0 * (np.arange(8) < rank), abs=1e-4)

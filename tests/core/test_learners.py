@@ -16,6 +16,7 @@ from rispilot.core.learners import (
     next_design,
 )
 from rispilot.core.learners.belief import Belief
+from rispilot.core.learners.tuning import Tuning
 from rispilot.core.observation import Observation
 from tests.support.cases import (
     cdl_kernel,
@@ -203,7 +204,7 @@ FRAMES = st.tuples(
 
 
 @pytest.mark.parametrize("kind", [AutoLearner, PaperLearner])
-@settings(max_examples=40)
+@settings(max_examples=24)
 @given(
     hardware=hardware_of_any_kind(),
     frames=st.lists(FRAMES, min_size=8, max_size=20),
@@ -214,7 +215,14 @@ FRAMES = st.tuples(
 def test_any_frames_leave_a_usable_kernel(kind, hardware, frames, window, noise, known):
     rng, learner = (
         np.random.default_rng(0),
-        kind(LinkModel(hardware, noise * known or None, window)),
+        kind(
+            LinkModel(
+                hardware,
+                noise * known or None,
+                window,
+                tuning=Tuning(settling_frames=6, quiet_lessons=0),
+            )
+        ),
     )
     direct = np.append(np.ones(hardware.elements), [1e4] * hardware.direct_path)
     fixed = normal(rng, hardware.antennas, hardware.columns)

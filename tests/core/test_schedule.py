@@ -1,5 +1,7 @@
 """A link that has settled fits its model less often, and wakes when it must."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,23 @@ def test_a_followed_user_who_jumps_elsewhere_gets_a_fresh_start(rng):
     jumped = in_process(run(before, 6).learner, after[:20], 6, 0.1, rng)
     assert "changed" in jumped.warnings[0] and not any(jumped.warnings[5:])
     assert jumped.nmse_db(slice(10, None)) < run(after[:20], 6).nmse_db(slice(10, None)) + 2.5
+
+
+@pytest.mark.parametrize(
+    ("changes", "dense_entries"),
+    [
+        ({}, 8),
+        ({"frequencies": 1e6 * np.arange(4)}, 1280),
+        ({"direct_path": True, "phase_drift": True}, 1280),
+        ({"rf_chains": 2}, 1280),
+    ],
+)
+def test_every_kind_of_link_can_rest(rng, changes, dense_entries):
+    hardware = replace(HARDWARE, **changes)
+    channels = plain_scenario(2, (4, 4), frequencies=hardware.frequencies).channels(36, rng, 0.005)
+    if hardware.direct_path:
+        channels = np.dstack([channels, np.full((36, 2, 1), 10.0)])
+    tuning = Tuning(settling_frames=20, quiet_lessons=0, dense_entries=dense_entries)
+    score = in_process(AutoLearner(LinkModel(hardware, 0.1, tuning=tuning)), channels, 10, 0.1, rng)
+    assert score.learner.state.schedule.lessons < 32
+    assert score.nmse_db(slice(24, None)) < -18 and score.hope_db(slice(24, None)) < 3
