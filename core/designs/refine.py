@@ -19,7 +19,7 @@ _NEPERS_PER_DB = math.log(10) / 10
 # The search ends this close to the bound, or once it stalls; near the bound it is less patient.
 _CLOSE_DB, _NEAR_DB, _STALLED_DB = 0.07, 0.27, 0.004
 # Where a gradient takes about a second, this is close enough.
-_HUGE_CLOSE_DB = 0.35
+_HUGE_PRODUCTS, _HUGE_CLOSE_DB = 3e9, 0.35
 _FIRST_STEP_RADIANS = 0.05
 # Keeps the noise of two chains invertible when their combiners meet.
 _OWN_NOISE = 1e-4
@@ -185,14 +185,14 @@ def refine(
             states and is rounded at the end, so that the result may be worse than `start`.
     """
     cost, hardware = LogError(users, start, hold_states), users.hardware
-    close_db = _HUGE_CLOSE_DB if users.problems[0].cascaded.single else _CLOSE_DB
+    kernel = users.problems[0].cascaded.footprint
+    close_db = _HUGE_CLOSE_DB if _is_huge(kernel, len(start)) else _CLOSE_DB
 
     def good_enough(value: float, fall: float) -> bool:
         gap = value / _NEPERS_PER_DB - bound_db
         least = stalled_db if gap > _NEAR_DB else max(stalled_db, 6 * _STALLED_DB)
         return gap < close_db or fall / _NEPERS_PER_DB < least
 
-    kernel = users.problems[0].cascaded.footprint
     evaluations = min(evaluations, _most_evaluations(hardware, kernel, len(start)))
     first_step = _FIRST_STEP_RADIANS * math.sqrt(len(cost.start))
     best = minimise(cost, cost.start, evaluations, first_step, good_enough)
@@ -200,6 +200,10 @@ def refine(
         return start
     (antennas, _), (lines, _) = cost.settings(best)
     return hardware.patterns(antennas, lines)
+
+
+def _is_huge(kernel: Footprint, pilots: int) -> bool:
+    return kernel.single and pilots * kernel.entries > _HUGE_PRODUCTS
 
 
 def _most_evaluations(hardware: Hardware, kernel: Footprint, pilots: int) -> int:
@@ -218,6 +222,6 @@ def refine_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
         gradient = 3 * pilots * kernel.entries + 4 * rows**2 * hardware.columns + 4 * rows**3
     else:
         gradient = 2 * pilots * kernel.entries + 4 * rows**2 * hardware.size + rows**3
-    usual = min(_most_evaluations(hardware, kernel, pilots), 5 if kernel.single else 20)
+    usual = min(_most_evaluations(hardware, kernel, pilots), 5 if _is_huge(kernel, pilots) else 20)
     # Most searches are in single precision.
     return Cost.of((usual + 1) * gradient * (0.5 if kernel.single else 0.7))

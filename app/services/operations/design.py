@@ -13,7 +13,7 @@ from rispilot.app.services.stored.forms import plain_combiners
 from rispilot.app.services.stored.links import Link
 from rispilot.app.store.records import Tree
 from rispilot.core import designs
-from rispilot.core.designs import Design
+from rispilot.core.designs import Design, Problem
 from rispilot.core.estimators import Estimator
 from rispilot.core.learners import next_design
 from rispilot.core.patterns import Patterns
@@ -49,7 +49,7 @@ def design_reply(
             predicted_nmse_db=estimator.nmse_db,
             bound_nmse_db=min(
                 problem.bound_db(len(patterns), energy),
-                estimator.nmse_db if estimator.joint else 0.0,
+                estimator.nmse_db if _bound_is_rough(problem, estimator) else 0.0,
             ),
             mutual_information_bits=estimator.whole.information_bits,
         )
@@ -74,6 +74,11 @@ def design_reply(
         users=users if listed else None,
         warnings=warnings,
     )
+
+
+def _bound_is_rough(problem: Problem, estimator: Estimator) -> bool:
+    """Eigenvalues in single precision, or of a band's mean, may put it above what was reached."""
+    return estimator.joint or problem.approximate or problem.kernel.footprint.iterative
 
 
 def _saved(source: Link | Tree, estimator: Estimator, stored: Catalogue) -> str:
