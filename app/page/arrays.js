@@ -31,3 +31,5 @@ export function save(name, blob) {
   el("a", { href: address, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(address), 60_000);
 }
+
+export const saveTable = (name, lines) => save(name, new Blob([lines.join("\n"), "\n"]));

@@ -64,7 +64,7 @@ export class Chart {
     const colorbar = { title: { text: z, side: "right" }, thickness: 12, outlinewidth: 0, ...bar };
     const hovertemplate = `${x}: %{x}<br>${y}: %{y}<br>${z}: %{z:.1f}<extra></extra>`;
     const [rows, cols] = [trace.z.length, trace.z[0].length];
-    const ticks = (length) => (trace.x || length > 8 ? {} : { dtick: 1 });
+    const ticks = (length) => (trace.x ? { dtick: 0.25, tickangle: 0 } : length > 8 ? {} : { dtick: 1 });
     const square = rows > 1 && cols > 1 ? { scaleanchor: "x" } : {};
     const plain = { showgrid: false, constrain: "domain" };
     const layout = {

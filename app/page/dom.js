@@ -42,11 +42,16 @@ export function hardwareInWords(hardware) {
     hardware.subcarriers && plural(hardware.subcarriers, "subcarrier"),
     hardware.direct_path && "direct path",
     hardware.packet_offsets && "packets",
-  ].filter(Boolean).join(", ");
+  ].filter(Boolean).map((part) => part.replaceAll(" ", "\u00a0")).join(", ");
 }
 
+export const isSilent = (snrDb) => snrDb <= -200;
+export const snrInWords = ({ snr_db: snr }) => (isSilent(snr) ? "silent" : decibels(snr));
+export const needsALook = (link) => link.warned_frame === link.frames || isSilent(link.snr_db);
+
 /** Return how long ago a link's warnings came, and what they said. */
-export function warningsInWords({ warnings, warned_frame: frame, frames }) {
+export function warningsInWords({ warnings, warned_frame: frame, frames, snr_db: snr }) {
+  if (isSilent(snr) && frame !== frames) return "Nothing was received in the last frame.";
   if (!warnings.length) return "";
   const when = frame === frames ? "" : `${plural(frames - frame, "frame")} ago: `;
   return when + warnings.join(" ");

@@ -3,7 +3,7 @@
 import { call, keepUp, linkPath, reportTrouble } from "./api.js";
 import { Chart, colour, loadPlotly } from "./charts.js";
 import { demo, isSimulated, removeButton, simulatedTag } from "./demo.js";
-import { ago, count, decibels, el, figure, hardwareInWords, plural, say } from "./dom.js";
+import { ago, count, decibels, el, figure, hardwareInWords, isSilent, plural, say, snrInWords } from "./dom.js";
 import { Profile } from "./profile.js";
 
 const WARNINGS_SHOWN = 6;
@@ -12,7 +12,7 @@ const FIGURES = {
   "Last frame": (link) => ago(link.idle_seconds),
   "Predicted NMSE": (link) => decibels(link.predicted_nmse_db),
   Fit: (link) => figure(link.fit, 2),
-  SNR: (link) => decibels(link.snr_db),
+  SNR: snrInWords,
 };
 
 export function showLink(main, signal, id) {
@@ -31,7 +31,7 @@ export function showLink(main, signal, id) {
 
   async function refresh() {
     try {
-      [standing] = (await call("GET", `overview?link=${encodeURIComponent(id)}`, { signal, seconds: 8 })).links;
+      [standing] = (await call("GET", `overview?link=${encodeURIComponent(id)}`, { signal, seconds: 5 })).links;
     } catch (error) {
       if (error.status !== 404 && error.status !== 422) throw error;
       standing = undefined;
@@ -81,7 +81,9 @@ class History {
     this.warnings = el("ul");
     this.warned = el("section", { class: "card warned", hidden: true }, el("h2", {}, "Warnings"), this.warnings);
     const charts = el("div", { class: "charts" }, this.charts.map((chart) => chart.element));
-    this.element = el("div", {}, this.warned, el("h2", {}, "Over the frames"), this.trouble, charts);
+    this.asOf = el("span", { class: "note" });
+    const heading = el("div", { class: "bar" }, el("h2", {}, "Over the frames"), this.asOf);
+    this.element = el("div", {}, this.warned, heading, this.trouble, charts);
   }
 
   /** Return the milliseconds that the service spent. */
@@ -90,6 +92,7 @@ class History {
     const history = await call("GET", `${linkPath(this.id)}/history`, { signal: this.signal, seconds: 30 });
     const spent = performance.now() - started;
     this.listWarnings(history);
+    say(this.asOf, history.frames.length ? `up to frame ${count(history.frames.at(-1))}` : "");
     if (history.frames.length) this.draw(history);
     else this.charts.forEach((chart) => chart.empty("No frames are on record yet."));
     return spent;
@@ -108,14 +111,16 @@ class History {
     const axes = { x: "frame", xaxis: x.length < 8 ? { dtick: 1 } : {} };
     const logarithms = fit.filter((value) => value > 0).map(Math.log10);
     const range = [Math.min(-0.5, ...logarithms) - 0.1, Math.max(0.5, ...logarithms) + 0.1];
-    this.charts[0].lines(traces, { ...axes, y: "NMSE (dB)", note: "The error over each frame's own power. Lower is better." });
+    this.charts[0].lines(traces, { ...axes, y: "NMSE (dB)", note: "The predicted error, over each frame's own power." });
     this.charts[1].lines([{ x, y: fit, name: "fit" }], {
       ...axes,
       y: "fit (ratio)",
       yaxis: { type: "log", range, dtick: range[1] - range[0] < 3 ? "D2" : undefined, minorloglabels: "complete" },
       note: "Near 1 when a frame is as the link expected.",
     });
-    this.charts[2].lines([{ x, y: snr, name: "SNR" }], { ...axes, y: "SNR (dB)", note: "One element's mean power over the noise." });
+    const heard = snr.map((value) => (isSilent(value) ? null : value));
+    const note = "One element's mean power over the noise. A noise that is learned is only a guess at first.";
+    this.charts[2].lines([{ x, y: heard, name: "SNR" }], { ...axes, y: "SNR (dB)", note });
   }
 
   /** Warnings that differ only in their figures are one kind, and its latest is shown. */

@@ -2,7 +2,7 @@
 
 import { call, keepUp, linkPath, reportTrouble } from "./api.js";
 import { isSimulated, removeButton, simulatedTag, startDemo } from "./demo.js";
-import { ago, codeBlock, count, decibels, el, hardwareInWords, plural, say, warningsInWords } from "./dom.js";
+import { ago, codeBlock, count, decibels, el, hardwareInWords, needsALook, plural, say, snrInWords, warningsInWords } from "./dom.js";
 
 const PAGE = 50;
 // A sparkline spans at least this many dB, so that a steady link looks steady.
@@ -17,8 +17,8 @@ const COLUMNS = [
   { name: "Frames", text: (link) => count(link.frames), sort: (link) => link.frames },
   { name: "Last frame", text: (link) => ago(link.idle_seconds), sort: (link) => -link.idle_seconds },
   { name: "Predicted NMSE", text: (link) => decibels(link.predicted_nmse_db), sort: (link) => -link.predicted_nmse_db },
-  { name: "SNR", text: (link) => decibels(link.snr_db), sort: (link) => link.snr_db },
-  { name: "Warning", text: warningsInWords, sort: (link) => link.frames - link.warned_frame },
+  { name: "SNR", text: snrInWords, sort: (link) => link.snr_db },
+  { name: "Warning", text: warningsInWords, sort: (link) => (needsALook(link) ? 0 : link.frames - link.warned_frame) },
 ];
 // It outlasts a visit to a link.
 const chosen = { search: "", column: COLUMNS[0], direction: 1, page: 0 };
@@ -29,7 +29,7 @@ export function showOverview(main, signal) {
   const [welcome, table] = [welcomePanel(), new Table(refresh)];
 
   async function refresh() {
-    const { links } = await call("GET", "overview", { signal, seconds: 8 });
+    const { links } = await call("GET", "overview", { signal, seconds: 5 });
     const wanted = links.length ? table.element : welcome;
     if (body.firstChild !== wanted) body.replaceChildren(wanted);
     table.show(links);
@@ -107,7 +107,7 @@ class Table {
     chosen.page = Math.max(Math.min(chosen.page, Math.ceil(found.length / PAGE) - 1), 0);
     const first = chosen.page * PAGE;
     const shown = found.slice(first, first + PAGE);
-    const warned = links.filter((link) => link.warned_frame === link.frames).length;
+    const warned = links.filter(needsALook).length;
     const matching = search ? ` ${count(found.length)} found.` : "";
     say(this.total, `${plural(links.length, "link")}, ${count(warned)} with a warning on the last frame.${matching}`);
     say(this.place, `${count(first + 1)} to ${count(first + shown.length)} of ${count(found.length)}`);
@@ -152,7 +152,7 @@ function newRow(link, refresh) {
 
 function fill(row, link) {
   COLUMNS.forEach((column, index) => column.text && say(row.cells[index].firstChild, column.text(link)));
-  row.classList.toggle("warned", link.warned_frame === link.frames);
+  row.classList.toggle("warned", needsALook(link));
   const values = link.recent_nmse_db;
   const [low, high] = [Math.min(...values), Math.max(...values)];
   const scale = 20 / Math.max(high - low, LEAST_SPAN_DB);

@@ -62,7 +62,7 @@ export function showPlanner(main, signal, query) {
       for await (const [curves, progress] of sweep(job, AbortSignal.any([signal, own.signal]))) {
         results.hidden = false;
         say(status, progress);
-        chart.lines(curves, { x: "pilots", y: "NMSE (dB)" });
+        chart.lines(curves, { x: "pilots", y: "NMSE (dB)", xaxis: { tickvals: job.counts } });
         table.replaceChildren(tableOf(job.counts, curves));
       }
     } catch (error) {

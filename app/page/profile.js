@@ -1,11 +1,12 @@
 // Where a link's power comes from, its surface, and its downloads.
 
 import { call, linkPath } from "./api.js";
-import { degrees, mapPairs, npy, pairsOf, save } from "./arrays.js";
+import { degrees, mapPairs, npy, pairsOf, save, saveTable } from "./arrays.js";
 import { Chart, PHASE } from "./charts.js";
 import { count, decibels, el, say } from "./dom.js";
 
-const [RANGE_DB, MAP_RANGE_DB] = [40, 25];
+// A gain map spans at least some dB, so that an even surface looks even.
+const [RANGE_DB, MAP_RANGE_DB, LEAST_SPAN_DB] = [40, 25, 10];
 const POWER = "power (dB from the peak)";
 const BY_POWER = { y: POWER, yaxis: { range: [-RANGE_DB, 2] } };
 const GRID = { x: "column", y: "row" };
@@ -29,6 +30,7 @@ export class Profile {
     this.antenna = el("select", { onchange: () => this.drawEstimate() });
     this.picker = el("label", { hidden: true }, "Antenna ", this.antenna);
     this.saveBeam = el("button", { disabled: true, onclick: () => this.downloadBeam() }, "Download the configuration");
+    this.saveCombiner = el("button", { hidden: true, onclick: () => this.downloadCombiner() }, "Download its combiner");
     this.saveKernel = el("button", { disabled: true, onclick: () => this.downloadKernel() }, "Download the kernel");
     const row = (...names) => el("div", { class: "charts" }, names.map((name) => this.charts[name].element));
     this.element = el("div", {},
@@ -37,7 +39,7 @@ export class Profile {
       row("surface", "antennas", "delay", "doppler"),
       el("div", { class: "bar" }, el("h2", {}, "On the surface"), this.picker),
       row("gain", "phase", "best"),
-      el("p", { class: "bar" }, this.saveKernel, this.saveBeam),
+      el("p", { class: "bar" }, this.saveKernel, this.saveBeam, this.saveCombiner),
       this.failure,
     );
   }
@@ -52,6 +54,7 @@ export class Profile {
     const spent = performance.now() - started;
     say(this.asOf, this.profile.frames ? `as of frame ${count(this.profile.frames)}` : "");
     this.saveBeam.disabled = this.saveKernel.disabled = !this.beam;
+    this.saveCombiner.hidden = !this.beam || hardware.antennas === 1;
     this.drawSpectra();
     this.drawEstimate();
     this.drawBeam();
@@ -70,18 +73,23 @@ export class Profile {
   }
 
   drawSpectra() {
-    const { surface, antennas, delay, doppler } = this.profile;
+    const { surface, antennas, delay, doppler, known_up_to: unknown } = this.profile;
     const { charts, hardware } = this;
     const absent = surface ? "This link cannot tell." : "Nothing has been learned yet.";
     for (const name of ["surface", "antennas", "delay", "doppler"]) {
       if (!this.profile[name]) charts[name].empty(absent);
     }
+    charts.surface.element.hidden = this.shape.every((length) => length === 1);
     charts.antennas.element.hidden = hardware.antennas === 1;
     charts.delay.element.hidden = !hardware.subcarriers;
     const line = (x, y) => [{ x, y: y.map((value) => Math.max(value, -RANGE_DB)), name: "power" }];
     if (surface) {
       const [down, across] = surface.axes;
-      const note = "Cycles are the spacing in wavelengths times the sum of both hops' direction cosines.";
+      const note = [
+        "Cycles are the spacing in wavelengths times the sum of both hops' direction cosines.",
+        unknown?.includes("conjugate") && "This radio cannot tell an angle from its mirror image through zero.",
+        !Array.isArray(hardware.elements) && "The surface's shape was not given, so it counts as one row.",
+      ].filter(Boolean).join(" ");
       if (down.length > 1 && across.length > 1) {
         const trace = { x: across, y: down, z: surface.power_db, zmin: -MAP_RANGE_DB, zmax: 0 };
         charts.surface.map(trace, { x: "cycles per column", y: "cycles per row", z: POWER, note });
@@ -112,8 +120,11 @@ export class Profile {
     this.picker.hidden = antennas === 1;
     const first = this.antenna.selectedIndex * columns;
     const gains = this.onGrid(channel, first, (re, im) => (re || im ? 20 * Math.log10(Math.hypot(re, im)) : null));
+    const heard = gains.flat().filter((value) => value !== null);
+    if (!heard.length) return [gain, phase].forEach((chart) => chart.empty("Nothing was received in that frame."));
     const note = subcarrier === undefined ? "" : `On subcarrier ${subcarrier}.`;
-    gain.map({ z: gains }, { ...GRID, z: "gain (dB)", note });
+    const zmax = Math.max(...heard);
+    gain.map({ z: gains, zmax, zmin: Math.min(...heard, zmax - LEAST_SPAN_DB) }, { ...GRID, z: "gain (dB)", note });
     const caveat = unknown ? `Known only up to: ${unknown.join(", ")}.` : "";
     phase.map({ z: this.onGrid(channel, first, degrees), ...PHASE }, { ...GRID, z: "phase (degrees)", bar: { dtick: 90 }, note: caveat });
   }
@@ -140,7 +151,17 @@ export class Profile {
     const lines = cells.flatMap((each, row) => each.map((values, col) => [row, col, ...values]));
     const header = ["row", "column", "re", "im", "phase_deg"];
     if (states) [header, ...lines].forEach((line, index) => line.push(index ? states[index - 1] : "state"));
-    save(`${this.id}-configuration.csv`, new Blob([[header, ...lines].join("\n"), "\n"]));
+    saveTable(`${this.id}-configuration.csv`, [header, ...lines]);
+  }
+
+  /** With several chains over a band, each subcarrier has its own. */
+  downloadCombiner() {
+    const [{ combiner }, { antennas }] = [this.beam, this.hardware];
+    const pairs = pairsOf(combiner);
+    const weights = mapPairs(pairs, 0, pairs.length / 2, (re, im) => [re, im]);
+    const lines = weights.map((weight, index) => [Math.floor(index / antennas), index % antennas, ...weight]);
+    const table = [["subcarrier", "antenna", "re", "im"], ...lines];
+    saveTable(`${this.id}-combiner.csv`, combiner.shape.length > 1 ? table : table.map((line) => line.slice(1)));
   }
 
   async downloadKernel() {
@@ -149,7 +170,11 @@ export class Profile {
     try {
       const reply = await call("GET", `${linkPath(this.id)}/kernel?encoding=base64`, { signal: this.signal });
       if (reply.kernel.dense) save(`${this.id}-kernel.npy`, npy(reply.kernel.dense));
-      else save(`${this.id}-kernel.json`, new Blob([JSON.stringify(reply)]));
+      else {
+        const { antennas, elements, frequencies, direct_path } = await call("GET", linkPath(this.id), { signal: this.signal });
+        const fields = { antennas, elements, frequencies, direct_path, ...reply };
+        save(`${this.id}-kernel.json`, new Blob([JSON.stringify(fields)]));
+      }
       say(this.failure, "");
     } catch (error) {
       say(this.failure, error.message);

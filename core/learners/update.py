@@ -148,7 +148,7 @@ class Update:
         accuracy = self.state.accuracy
         # What surprised the pilots has also changed, if less, where they did not look.
         claimed = accuracy.factor * max(surprise / 2, 1.0) ** 0.5 * error
-        nmse = claimed / (estimated + claimed)
+        nmse = max(claimed / (estimated + claimed), self._gain_error())
         accuracy = accuracy.observed(
             [part.rows for part in self.item.complete], nmse, self.model.window
         )
@@ -162,6 +162,25 @@ class Update:
             self.doubts.append("noise")
         garbled = bool({"phases", "transposed"} & set(self.doubts))
         return max(nmse + self.item.outside, accuracy.floor, float(garbled))
+
+    def _gain_error(self) -> float:
+        """Return the relative error of a gain that has jumped, as when the path is blocked.
+
+        The channel's shape may be known well, but its size only from the frames since.
+        """
+        frames = self.state.frames[-self.tuning.block_frames :]
+        jumps = [place for place, each in enumerate(frames) if each.gain.jumped]
+        if not (self.tracked and jumps) or self.item.whole:
+            return 0.0
+        parts, noise = (
+            [each.evidence.parts[0] for each in frames[jumps[-1] :]],
+            belief_of(self.model, self.state).noise,
+        )
+        count = sum(part.samples.size for part in parts)
+        heard = sum(energy(part.samples) / (noise * part.noise_gain) for part in parts)
+        # Noise alone gives the count, give or take its root. One unknown's error is mostly well
+        # below its mean, hence the half.
+        return 0.5 / max(heard - count - count**0.5, 0.5)
 
     def _note(
         self, channels: Complex, cascaded: Complex, error: float, fitted: Real | None

@@ -85,3 +85,12 @@ def test_every_kind_of_link_can_rest(rng, changes, dense_entries):
     score = in_process(AutoLearner(LinkModel(hardware, 0.1, tuning=tuning)), channels, 10, 0.1, rng)
     assert score.learner.state.schedule.lessons < 32
     assert score.nmse_db(slice(24, None)) < -18 and score.hope_db(slice(24, None)) < 3
+
+
+@pytest.mark.parametrize("drop_db", [20, 40, 60])
+def test_a_blocked_link_does_not_claim_what_it_knew_before(rng, drop_db):
+    channels = np.exp(1j * np.arange(32)).reshape(1, 2, 16) * np.ones((32, 1, 1))
+    channels[20:] *= 10 ** (-drop_db / 20)
+    score, blocked = run(channels, 8), slice(20, None)
+    assert min(score.nmse_db(blocked), 0) < 10 * np.log10(score.claimed[blocked].mean()) + 3
+    assert drop_db > 20 or score.claimed[-1] < 0.03

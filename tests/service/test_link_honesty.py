@@ -91,8 +91,8 @@ def test_phases_that_begin_to_jump_are_noticed(new_link, rng):
 
     channels = site_path("b", 2, 0.02 * np.arange(70), 2, (5, 5))
     score = through_client(new_link(noise_variance=0.1), channels, 12, 0.1, rng, spoil=scrambled)
-    assert told(score, "new phase on each pilot", slice(40, 42)) == 1
-    assert score.claimed[45:].mean() > 0.2
+    assert told(score, "new phase on each pilot", slice(40, 41)) == 1
+    assert score.claimed[40:45].mean() > 0.2 and score.claimed[45:].mean() > 0.2
 
 
 def test_zeros_for_dropped_packets_are_left_out_and_named(new_link, rng):

@@ -1,5 +1,6 @@
 """The page, in a real browser, against a service of its own."""
 
+import json
 import re
 import subprocess
 import sys
@@ -63,6 +64,12 @@ def chart(page, title):
     return plot.evaluate("plot => plot.data")
 
 
+def downloaded(page, name):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=name).click()
+    return download.value.path()
+
+
 def test_nothing_shows_before_the_key(locked, service, ris):
     ris.create_link("secret", **SMALL)
     for path in ("/overview", "/links/secret/history", "/links/secret/profile", "/page/other"):
@@ -82,7 +89,7 @@ def test_the_table_keeps_up_and_keeps_the_keyboards_place(page, ris):
     link = ris.create_link("user:1", phase_bits=1, **SMALL)
     page.goto("/")
     row = page.get_by_role("row", name="user:1")
-    expect(row).to_contain_text("2 antennas, 2 × 3 elements, 1-bit")  # noqa: RUF001
+    expect(row).to_contain_text(re.compile(r"2\santennas, 2\s.\s3\selements, 1-bit"))
     row.get_by_role("link").focus()
     ris.create_link("another", **SMALL)
     received = normal(np.random.default_rng(0), 5) * [0, 1, 1, 1, 1]
@@ -90,9 +97,14 @@ def test_the_table_keeps_up_and_keeps_the_keyboards_place(page, ris):
     expect(row).to_contain_text("exact zeros")
     expect(row).to_contain_text(f"{-update.predicted_nmse_db:.1f} dB")
     expect(page.get_by_text("2 links, 1 with a warning")).to_be_visible()
+    link.update(link.design(5), np.full(5, np.nan))
+    expect(row).to_contain_text("Nothing was received in the last frame.")
     page.keyboard.press("Enter")
+    expect(page.get_by_text("Nothing was received in that frame.")).to_have_count(2)
     expect(page.get_by_role("heading", level=1)).to_have_text("user:1")
-    expect(page.get_by_role("listitem")).to_contain_text("Frame 1: received holds exact zeros")
+    expect(page.get_by_role("listitem").first).to_contain_text(
+        "Frame 1: received holds exact zeros"
+    )
 
 
 def test_a_thousand_links_can_be_searched_sorted_and_paged(page, ris):
@@ -128,17 +140,34 @@ def test_a_links_view_draws_and_downloads_what_the_api_gives(page, ris, service)
     phases = chart(page, "Latest estimate: phase")[0]["z"]
     assert np.allclose(phases, np.angle(last.channel[1, :6], deg=True).reshape(2, 3))
     saved = {}
-    for name in ("kernel", "configuration"):
-        with page.expect_download() as download:
-            page.get_by_role("button", name=f"Download the {name}").click()
-        saved[name] = download.value.path()
+    for name in ("kernel", "configuration", "combiner"):
+        saved[name] = downloaded(page, name)
     assert np.allclose(np.load(saved["kernel"]), link.kernel())
-    table = np.genfromtxt(saved["configuration"], delimiter=",", names=True)
-    assert np.allclose(table["re"] + 1j * table["im"], link.beamform().phase_shifts)
+    for name, field in ("configuration", "phase_shifts"), ("combiner", "combiner"):
+        table = np.genfromtxt(saved[name], delimiter=",", names=True)
+        assert np.allclose(table["re"] + 1j * table["im"], getattr(link.beamform(), field))
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert ris.link("shared:address").info().frames == 4
     ris.link("shared:address").delete()
     expect(page.get_by_text("There is no such link")).to_be_visible()
+
+
+def test_a_wideband_link_shows_its_delays_and_its_kernel_can_be_designed_for(
+    page, ris, service, rng
+):
+    band = 1e6 * np.arange(4)
+    link = ris.create_link("wide", frequencies=band, direct_path=True, phase_bits=1, **SMALL)
+    channel = normal(rng, 2, 7) * np.exp(-2j * np.pi * band * 250e-9)[:, None, None]
+    list(link.track(lambda design: design.observe(channel), pilots=8, frames=3))
+    page.goto("/#/links/wide")
+    (delays,) = chart(page, "Delay")
+    assert delays["x"][np.argmax(delays["y"])] == pytest.approx(250)
+    assert np.ravel(chart(page, "Best configuration")[0]["z"]).tolist() == list(
+        link.beamform().state_indices
+    )
+    fields = json.loads(downloaded(page, "kernel").read_text()) | {"pilots": 4}
+    key = {"Authorization": f"Bearer {KEY}"}
+    assert httpx.post(f"{service.url}/design", json=fields, headers=key).json()["subcarriers"] == 4
 
 
 def test_ids_and_warnings_stay_text(page, ris):

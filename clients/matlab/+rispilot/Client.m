@@ -131,7 +131,7 @@ classdef Client
       %HISTORY  A link's last 1,000 frames: columns of figures, and a cell of warnings for each.
       history = rispilot.internal.send(self.connection, 'GET', [self.path(link.link) '/history'], '');
       if ~iscell(history.warnings)
-        history.warnings = cell(numel(history.frames), 1);
+        history.warnings = cell(size(history.frames));
       end
       history.warnings(cellfun(@isempty, history.warnings)) = {{}};
     end
