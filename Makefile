@@ -1,5 +1,7 @@
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --only-binary :all:
+# The settings that make the service's own processes fast.
+AS_IN_THE_POOL := OPENBLAS_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
 
 .PHONY: run test lint bench lock
 
@@ -9,7 +11,7 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	@scripts/install-redis || echo "redis-server could not be installed, so its tests will be skipped."
-	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+	$(AS_IN_THE_POOL) $(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 # app/ and core/ lie inside the package only once it is installed, so that tree is what is checked.
 lint: .venv/installed-dev

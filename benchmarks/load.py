@@ -18,7 +18,7 @@ from tests.support.cases import gaussian_channels, normal, radio
 from tests.support.drills import kill_while_writing, race
 from tests.support.servers import Redis
 
-KILLS, LINKS = 50, 200
+KILLS, LINKS = int(os.environ.get("KILLS", 50)), 200
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", 600))
 
 

@@ -12,7 +12,7 @@ from tests.support.drills import SMALL, small_frame
 from tests.support.links import copy_link, through_client
 from tests.support.servers import chromium
 
-ROUNDS, FRAMES = 5, 400
+ROUNDS, FRAMES = 5, 360
 
 
 def beside_frames(bench):

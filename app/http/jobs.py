@@ -38,7 +38,8 @@ def perform(service: Service, job: Job) -> Answer:
             return Answer(204, b"")
         status = 201 if isinstance(reply, NewLinkReply) else 200
         if job.packed:
-            return Answer(status, render_packed(reply), packed=True)
+            length, header, *arrays = render_packed(reply)
+            return Answer(status, b"".join([length, header]), True, arrays)
         return Answer(status, render(reply, getattr(request, "encoding", "lists")))
     except Exception as error:
         return explain(error)

@@ -1,6 +1,7 @@
 """Answers as they leave for a client."""
 
 import traceback
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -16,19 +17,22 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 class Answer(NamedTuple):
-    """A status and a body, which is JSON unless it is `packed`."""
+    """A status and a body, which is JSON unless it is `packed`.
+
+    A packed one's `arrays` follow its body, and are not copied to join it.
+    """
 
     status: int
     body: Bytes
     packed: bool = False
+    arrays: Sequence[Bytes] = ()
 
     def response(self) -> Response:
         """Return it as Starlette sends it."""
         kind = "application/problem+json" if self.status >= 400 else "application/json"
         kind = MEDIA_TYPE if self.packed else kind
-        return Response(
-            self.body, self.status, _HEADERS.get(self.status), kind if self.body else None
-        )
+        body = b"".join([self.body, *self.arrays]) if self.arrays else self.body
+        return Response(body, self.status, _HEADERS.get(self.status), kind if self.body else None)
 
 
 class RefusedError(Exception):

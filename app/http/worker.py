@@ -55,8 +55,9 @@ def _serve(jobs: BinaryIO, answers: BinaryIO) -> None:
         os.nice(_NICENESS)  # The listener's quick answers go first.
     answer = Answer(0, b"")
     while True:
-        answers.write(HEADER.pack(answer.status, answer.packed, len(answer.body)))
-        answers.write(answer.body)
+        size = len(answer.body) + sum(map(len, answer.arrays))
+        answers.write(HEADER.pack(answer.status, answer.packed, size))
+        answers.writelines([answer.body, *answer.arrays])
         answers.flush()
         del answer
         if len(header := jobs.read(HEADER.size)) < HEADER.size:

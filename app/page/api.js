@@ -49,7 +49,6 @@ export const pause = (milliseconds) => new Promise((done) => setTimeout(done, mi
  * Repeat `step` until `signal` ends it, while the page can be seen.
  *
  * It waits at least `seconds` between steps, and so long that they take only a `share` of the time.
- * A step may return the milliseconds that count, in place of all that it took.
  * `failed` is told of each error, and of each success with none.
  */
 export async function keepUp(step, { signal, seconds, share, failed }) {
@@ -58,7 +57,8 @@ export async function keepUp(step, { signal, seconds, share, failed }) {
     let wait = RETRY_MS;
     try {
       const started = performance.now();
-      const spent = (await step()) ?? performance.now() - started;
+      await step();
+      const spent = performance.now() - started;
       // One slow step, such as the first, says little of the next.
       wait = Math.max(1000 * seconds, Math.min(Math.min(spent, before) / share, LONGEST_MS));
       before = spent;

@@ -50,20 +50,20 @@ export function showLink(main, signal, id) {
     const step = async () => {
       const { frames, recent_nmse_db: recent, hardware: shape } = standing ?? {};
       const version = JSON.stringify([frames, recent, shape]);
-      if (!standing || version === drawn) return 0;
+      if (!standing || version === drawn) return;
       await loadPlotly();
-      const spent = await part.refresh(standing);
+      await part.refresh(standing);
       drawn = version;
-      return spent;
     };
     keepUp(step, { signal, failed: (error) => say(part.trouble, error?.message ?? ""), ...pace });
   }
 
   refresh().catch(() => {}).then(() => {
-    keepUp(refresh, { signal, seconds: 1, share: 0.03, failed: reportTrouble });
-    follow(history, { seconds: 1.5, share: 0.015 });
-    // This part is worked out where the link's frames are, and holds them up meanwhile.
-    follow(profile, { seconds: 4, share: 0.015 });
+    // The browser may share its cores with the service. Only a demonstration can spare them.
+    const share = id === demo.link ? 0.1 : 0.012;
+    keepUp(refresh, { signal, seconds: 1.5, share, failed: reportTrouble });
+    follow(history, { seconds: 2, share });
+    follow(profile, { seconds: 4, share });
   });
 }
 
@@ -86,16 +86,12 @@ class History {
     this.element = el("div", {}, this.warned, heading, this.trouble, charts);
   }
 
-  /** Return the milliseconds that the service spent. */
   async refresh() {
-    const started = performance.now();
     const history = await call("GET", `${linkPath(this.id)}/history`, { signal: this.signal, seconds: 30 });
-    const spent = performance.now() - started;
     this.listWarnings(history);
     say(this.asOf, history.frames.length ? `up to frame ${count(history.frames.at(-1))}` : "");
     if (history.frames.length) this.draw(history);
     else this.charts.forEach((chart) => chart.empty("No frames are on record yet."));
-    return spent;
   }
 
   draw({ frames: x, predicted_nmse_db: predicted, fit, snr_db: snr, warnings }) {

@@ -35,7 +35,7 @@ export function showOverview(main, signal) {
     table.show(links);
   }
 
-  keepUp(refresh, { signal, seconds: 1, share: 0.03, failed: reportTrouble });
+  keepUp(refresh, { signal, seconds: 1.5, share: 0.015, failed: reportTrouble });
 }
 
 function welcomePanel() {

@@ -44,21 +44,18 @@ export class Profile {
     );
   }
 
-  /** Return the milliseconds that the service spent. */
   async refresh({ hardware }) {
-    const [started, signal] = [performance.now(), this.signal];
+    const { signal } = this;
     this.hardware = hardware;
     this.profile = await call("GET", `${linkPath(this.id)}/profile?encoding=base64`, { signal });
     const body = { link: this.id, encoding: "base64" };
     this.beam = this.profile.surface && (await call("POST", "beamform", { body, signal }));
-    const spent = performance.now() - started;
     say(this.asOf, this.profile.frames ? `as of frame ${count(this.profile.frames)}` : "");
     this.saveBeam.disabled = this.saveKernel.disabled = !this.beam;
     this.saveCombiner.hidden = !this.beam || hardware.antennas === 1;
     this.drawSpectra();
     this.drawEstimate();
     this.drawBeam();
-    return spent;
   }
 
   get shape() {

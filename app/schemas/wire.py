@@ -12,7 +12,7 @@ from rispilot.app.errors import InputError
 from rispilot.app.schemas.replies import Reply
 from rispilot.app.settings import Limits
 from rispilot.codec import Encoding, all_finite, dumps, encode_array
-from rispilot.packing import MEDIA_TYPE, Bytes, gathered, packed, unpacked
+from rispilot.packing import MEDIA_TYPE, Bytes, packed, unpacked
 
 Request = TypeVar("Request", bound=BaseModel)
 
@@ -73,10 +73,9 @@ def render(reply: Reply, encoding: Encoding = "lists") -> bytes:
     return dumps(as_fields(reply, lambda array: encode_array(array, encoding)))
 
 
-def render_packed(reply: Reply) -> Bytes:
-    """Return `reply` packed, with its arrays in complex128."""
-    parts = packed(as_fields(reply, lambda array: np.asarray(array, complex)))
-    return gathered(parts, sum(map(len, parts)))
+def render_packed(reply: Reply) -> list[Bytes]:
+    """Return the parts of `reply`, packed, with its arrays in complex128."""
+    return packed(as_fields(reply, lambda array: np.asarray(array, complex)))
 
 
 def require_finite(values: np.ndarray | float) -> None:
