@@ -38,9 +38,8 @@ def _is_packed(request: Request) -> bool:
 
 async def _in_pool(request: Request, kind: type[Model], link: str = "") -> Response:
     async with request.app.state.bodies.of(request) as body:
-        return (
-            await _dispatcher(request).heavy(Job(kind, body, link, _is_packed(request)))
-        ).response()
+        job = Job(kind, body, link, _is_packed(request))
+        return (await _dispatcher(request).heavy(job)).response()
 
 
 async def _asked_of_pool(request: Request, asked: Model) -> Response:

@@ -9,6 +9,7 @@ import pickle
 import struct
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import IO, BinaryIO
 
 import numpy as np
@@ -59,15 +60,14 @@ def _serve(jobs: BinaryIO, answers: BinaryIO) -> None:
         answers.write(HEADER.pack(answer.status, answer.packed, size))
         answers.writelines([answer.body, *answer.arrays])
         answers.flush()
-        del answer
+        del answer  # It may be large, and the next job far off.
         if len(header := jobs.read(HEADER.size)) < HEADER.size:
             return service.store.close()
         _, label_size, size = HEADER.unpack(header)
         request, link, packed, identifier = pickle.loads(jobs.read(label_size))  # Our listener's.
         request_id.set(identifier)
-        answer = perform(
-            service, Job(request, read(jobs, size) if packed else jobs.read(size), link, packed)
-        )
+        read_body = partial(read, jobs) if packed else jobs.read  # JSON is parsed from `bytes`.
+        answer = perform(service, Job(request, read_body(size), link, packed))
 
 
 def read(pipe: IO[bytes], size: int) -> Bytes:
