@@ -1,20 +1,21 @@
 """What learning will cost."""
 
 import math
+from collections.abc import Sequence
 
 from rispilot.core.cost import Cost
 from rispilot.core.estimators import estimate_cost
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import Footprint
 from rispilot.core.kernels.waves import wave_footprint
-from rispilot.core.learners.base import ChannelFrame, Frame, LinkModel
+from rispilot.core.learners.base import ChannelFrame, Frame, Learner, LinkModel
 from rispilot.core.learners.batch import MOST_FRAMES, PACKET_FRAMES, PARTS, parts_and_steps
 from rispilot.core.learners.evidence import BEAMS, SKETCH_ROWS
 from rispilot.core.learners.packets import packet_frame_cost
 from rispilot.core.learners.packets.prior import grid_of
 from rispilot.core.learners.tuning import Tuning
 
-_USUAL_NODES = 64
+_USUAL_NODES, _USUAL_GROUPS = 64, 10
 
 
 def link_footprint(model: LinkModel) -> Footprint:
@@ -61,6 +62,26 @@ def link_cost(model: LinkModel, pilots: int = 1, samples: int = 1) -> Cost:
     # The window's rows are in single precision, and so are most of the fit's.
     entries = size * (window * pilots / 2 + 2 * visited + 300) + window * pilots * hardware.columns
     return Cost.of(products + 20 * block**3, entries + 4 * samples * size + 12 * block**2)
+
+
+def held_bytes(learner: Learner, window: Sequence[Frame]) -> int:
+    """Return about how much memory a link takes between its frames."""
+    model, doppler = learner.model, learner.doppler
+    hardware, size = model.hardware, model.hardware.size
+    kernels = 2**14 * size if model.large else (170 if hardware.subcarriers == 1 else 800) * size**2
+    tracked = doppler is not None and doppler.predictability > model.tuning.tracking_nats
+    # Each group of a band's modes has a block of frames of its own.
+    groups = min(hardware.subcarriers, _USUAL_GROUPS) if tracked or hardware.direct_path else 0
+    blocks = (2 if learner.unknowable else groups) * 80 * model.tuning.block_rows**2
+    return 2**18 + kernels + blocks + sum(_frame_bytes(frame, size) for frame in window)
+
+
+def _frame_bytes(frame: Frame, size: int) -> int:
+    """A frame, with the rows and samples that the learner derives from it."""
+    if isinstance(frame, ChannelFrame):
+        return 2**12 + 2 * frame.channels.nbytes
+    rows = min(frame.snapshots[0].size, size)
+    return 2**12 + frame.patterns.phase_shifts.nbytes + 8 * rows * size + 2 * frame.values.nbytes
 
 
 def batch_cost(hardware: Hardware, frame: Frame) -> Cost:

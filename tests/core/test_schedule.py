@@ -1,5 +1,7 @@
 """A link that has settled fits its model less often, and wakes when it must."""
 
+import gc
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners import AutoLearner, LinkModel, next_design
+from rispilot.core.learners.cost import held_bytes
 from rispilot.core.learners.tuning import Tuning
 from rispilot.core.observation import Observation
 from tests.support.cases import cdl_kernel, gaussian_channels, normal, plain_scenario, radio
@@ -94,3 +97,18 @@ def test_a_blocked_link_does_not_claim_what_it_knew_before(rng, drop_db):
     score, blocked = run(channels, 8), slice(20, None)
     assert min(score.nmse_db(blocked), 0) < 10 * np.log10(score.claimed[blocked].mean()) + 3
     assert drop_db > 20 or score.claimed[-1] < 0.03
+
+
+def test_a_small_followed_link_is_counted_at_about_the_memory_that_it_holds(rng):
+    channels = plain_scenario(2, (4, 4)).channels(34, rng, 0.005)
+    tracemalloc.start()
+    try:
+        learner = run(channels, 8).learner
+        learner.unknown()
+        counted, held = held_bytes(learner, []), tracemalloc.get_traced_memory()[0]
+        del learner
+        gc.collect()
+        held -= tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    assert 0.5 < counted / held < 2

@@ -29,7 +29,6 @@ from rispilot.app.store.records import NewerFormatError, Tree
 from rispilot.core.arrays import Complex
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners import (
-    ChannelFrame,
     Frame,
     FrameEstimate,
     Learner,
@@ -38,7 +37,7 @@ from rispilot.core.learners import (
     suited,
 )
 from rispilot.core.learners.choice import BY_TAG
-from rispilot.core.learners.cost import frame_cost
+from rispilot.core.learners.cost import frame_cost, held_bytes
 from rispilot.core.patterns import Patterns
 
 # A checkpoint is far larger than a frame. One is written when it would spare a reader this much.
@@ -177,10 +176,7 @@ class LinkCache:
 
     def keep(self, link: Link) -> Link:
         """Remember `link`, which the store now holds."""
-        hardware, size = link.model.hardware, link.model.hardware.size
-        learned = (170 if hardware.frequencies is None else 800) * size**2
-        learned = 2**14 * size if link.model.large else learned
-        return self._cache.put(link.id, link, learned + sum(_bytes(f, size) for f in link.window))
+        return self._cache.put(link.id, link, held_bytes(link.learner, link.window))
 
     def keep_design(self, link: Link, design_id: str, record: bytes) -> None:
         """Store a design among the link's latest."""
@@ -243,11 +239,3 @@ def _model(settings: Tree) -> LinkModel:
     hardware = stored_hardware(settings["hardware"])
     kernel = stored_kernel(settings["kernel"], hardware) if "kernel" in settings else None
     return LinkModel(hardware, settings.get("noise_variance"), settings["window"], kernel)
-
-
-def _bytes(frame: Frame, size: int) -> int:
-    """A frame, with the rows and samples that the learner derives from it."""
-    if isinstance(frame, ChannelFrame):
-        return 2 * frame.channels.nbytes
-    rows = min(frame.snapshots[0].size, size)
-    return frame.patterns.phase_shifts.nbytes + 8 * rows * size + 2 * frame.values.nbytes
