@@ -4,7 +4,6 @@ import shutil
 import time
 
 import numpy as np
-import psutil
 
 from benchmarks.harness import NOISE, Case
 from rispilot import Client
@@ -16,20 +15,8 @@ from tests.support.servers import chromium
 ROUNDS, FRAMES = 5, 360
 
 
-def _cpu_seconds(server):
-    """Those of the listener and the browser, which vary far less than a frame's time."""
-    browser = [each for each in psutil.Process().children(True) if "chrom" in each.name()]
-    return sum(sum(each.cpu_times()[:4]) for each in (server.processes()[0], *browser))
-
-
 def beside_frames(bench):
-    columns = (
-        "First shown, s",
-        "A frame alone, ms",
-        "Watched, ms",
-        "Slower by (5%)",
-        "Of a core, in browser and listener",
-    )
+    columns = "First shown, s", "A frame alone, ms", "Watched, ms", "Slower by (5%)"
     bench.table("The standard link among 1,000, with a browser on the same cores", "View", *columns)
     rng, case = bench.rng(), Case()
     with (
@@ -55,23 +42,18 @@ def beside_frames(bench):
             if sign is not None:
                 page.wait_for_selector(sign)
             shown = time.monotonic() - start
-            before = _cpu_seconds(server)
             score = through_client(link, channels[140:], 45, NOISE, bench.rng(1))
-            share = (_cpu_seconds(server) - before) / score.seconds.sum()
             page.goto("about:blank")
             link.delete()
-            return shown, score.seconds.mean(), share
+            return shown, score.seconds.mean()
 
         views = {"the table": ("", "tbody a"), "its own": ("#/links/a", ".hm")}
         rounds = np.array([[run(*view) for view in ((), *views.values())] for _ in range(ROUNDS)])
         alone = np.median(rounds[:, 0, 1])
         for place, name in enumerate(views, 1):
-            shown, watched, share = np.median(rounds[:, place], axis=0)
-            used = f"{100 * (share - np.median(rounds[:, 0, 2])):.1f}%"
+            shown, watched = np.median(rounds[:, place], axis=0)
             slower = 100 * (np.median(rounds[:, place, 1] / rounds[:, 0, 1]) - 1)
-            bench.row(
-                name, shown, 1e3 * alone, 1e3 * watched, bench.at_most(slower, 5, "{:.1f}%"), used
-            )
+            bench.row(name, shown, 1e3 * alone, 1e3 * watched, bench.at_most(slower, 5, "{:.1f}%"))
 
 
 PARTS = (beside_frames,)

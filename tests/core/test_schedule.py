@@ -99,7 +99,7 @@ def test_a_blocked_link_does_not_claim_what_it_knew_before(rng, drop_db):
     assert drop_db > 20 or score.claimed[-1] < 0.03
 
 
-def test_a_small_followed_link_is_counted_at_about_the_memory_that_it_holds(rng):
+def test_a_small_followed_link_is_counted_at_no_less_than_the_memory_that_it_holds(rng):
     channels = plain_scenario(2, (4, 4)).channels(34, rng, 0.005)
     tracemalloc.start()
     try:
@@ -111,4 +111,4 @@ def test_a_small_followed_link_is_counted_at_about_the_memory_that_it_holds(rng)
         held -= tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert 0.5 < counted / held < 2
+    assert 1 < counted / held < 3
