@@ -7,6 +7,7 @@ from rispilot.core.compiled.jit import before_compiling
 from rispilot.core.designs import Problem, beamform, design
 from rispilot.core.hardware import Hardware, uniform_states
 from rispilot.core.kernels import DenseKernel
+from rispilot.core.roots import hermitian
 
 
 def use_one_blas_thread() -> None:
@@ -25,4 +26,6 @@ def warm_up() -> bool:
         for noise_variance in (0.1, 1e-9):
             design(Problem(kernel, hardware, noise_variance), 2)
         beamform(np.ones((1, 2, 3), complex), hardware)
+    for dtype in (np.complex64, np.complex128):
+        hermitian(np.eye(2, dtype=dtype))
     return bool(compiled)

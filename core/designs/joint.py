@@ -49,6 +49,8 @@ def joint(users: Users, pilots: int, rng: np.random.Generator) -> list[Patterns]
     )
     if rough and not small:
         return [start]  # A few gradients would take as long as the link's whole frame.
+    if one_row and users.problems[0].calibration.share < 1 and not hardware.discrete:
+        return [start]  # A followed user gains no more from a lower error than from information.
     # Each of several users could reach its own bound only with all the pilots.
     bound = users.bound_db(pilots) if len(users.problems) == 1 else -np.inf
     rivals = [start] if small and (one_row or hardware.discrete) else []

@@ -5,10 +5,13 @@ from scipy.linalg import eigh, eigvalsh
 
 from rispilot.core.arrays import Complex, Real
 from rispilot.core.kernels.base import Explained, Kernel, explain, nearest_patterns
+from rispilot.core.kernels.iterative import leading_eigenpairs
 from rispilot.core.patterns import Patterns
 
 # One eigenvalue in so many is a few, and this share of the power is more than next to nothing.
 _FEW, _RESOLVED = 5, 1e-3
+# With one in so many, a search for them is quicker than finding all.
+_VERY_FEW = 12
 
 
 class DenseKernel(Kernel):
@@ -23,8 +26,8 @@ class DenseKernel(Kernel):
         self.matrix = np.ascontiguousarray(matrix)
         self.antennas, self.columns = antennas, len(matrix) // antennas
         self._rough = rough
-        # The eigenvalues over their sum, by the precision they were found in. Multiples share them.
-        self._shares: dict[type, Real] = {}
+        # The eigenvalues over their sum, by their precision or their count. Multiples share them.
+        self._shares: dict[type | int, Real] = {}
         if eigenvalues is not None:
             self._shares[np.complex128] = self._shares[np.complex64] = (
                 eigenvalues / eigenvalues.sum()
@@ -92,13 +95,20 @@ class DenseKernel(Kernel):
     def eigenvalues(self, count: int) -> Real:
         total = self.power(self.columns)
         if self._rough:
-            return total * self._spectrum(np.complex64)
+            searched = _VERY_FEW * count <= self.size
+            return total * (self._leading(count) if searched else self._spectrum(np.complex64))
         # A few large ones need no more than single precision, unless they leave next to nothing.
         if _FEW * count <= self.size:
             leading = self._spectrum(np.complex64)[:count]
             if leading.sum() < 1 - _RESOLVED:
                 return total * leading
         return total * self._spectrum(np.complex128)
+
+    def _leading(self, count: int) -> Real:
+        if count not in self._shares:
+            values = leading_eigenpairs(self, count, margin=2)[0]
+            self._shares[count] = values / (self.power(self.columns) or 1.0)
+        return self._shares[count]
 
     def _spectrum(self, dtype: type) -> Real:
         if dtype not in self._shares:

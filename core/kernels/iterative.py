@@ -16,14 +16,16 @@ _ROUNDING = 1e-15
 _EXHAUSTED = 1e-11
 
 
-def leading_eigenpairs(kernel: Kernel, count: int, depth: int = 3) -> tuple[Real, Complex]:
+def leading_eigenpairs(
+    kernel: Kernel, count: int, depth: int = 3, margin: int = MARGIN
+) -> tuple[Real, Complex]:
     """Return the `count` largest eigenvalues, and their eigenvectors as rows.
 
     This is block Lanczos in single precision, from a fixed random block smoothed once by K.
     """
     unit = kernel.power(kernel.columns) / kernel.size
     search = kernel.scaled(1 / unit, np.complex64)
-    width, rng = min(count + MARGIN, kernel.size), np.random.default_rng(0)
+    width, rng = min(count + margin, kernel.size), np.random.default_rng(0)
     sides = (
         complex_normal(rng, width, 1, kernel.antennas),
         complex_normal(rng, width, kernel.columns),

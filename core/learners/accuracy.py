@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -90,5 +91,6 @@ class Accuracy:
         return Accuracy(aged, unseen, self.vouched, self.stale + 1)
 
 
+@lru_cache(maxsize=4)
 def _test_channels(size: int) -> Complex:
     return complex_normal(np.random.default_rng(0), size, _TEST_CHANNELS)

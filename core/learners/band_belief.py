@@ -11,7 +11,7 @@ from rispilot.core.kernels import DenseKernel, Kernel, Listed, WideKernel
 from rispilot.core.kernels.terms import Term
 from rispilot.core.learners.base import LinkModel
 from rispilot.core.learners.belief import Belief, Blend, Forecaster, Prior, Tested
-from rispilot.core.learners.blocks import Matrix, hermitian, precision, whitener
+from rispilot.core.learners.blocks import Matrix, precision, whitener
 from rispilot.core.learners.components.base import Terms
 from rispilot.core.learners.evidence import Evidence
 from rispilot.core.learners.large_belief import LargeBelief
@@ -84,7 +84,7 @@ class BandBelief(Belief):
         profiles, kernels = np.zeros((len(covariances), len(modes.powers))), []
         for profile, group, covariance in zip(profiles, modes.groups, covariances, strict=True):
             profile[group] = gain * modes.level(group)
-            matrix = hermitian(covariance)
+            matrix = covariance.copy()
             matrix.ravel()[:: len(matrix) + 1] += _LOADING
             kernels.append(DenseKernel(matrix, antennas))
         return WideKernel(modes.band.basis, [Term(modes.to_nodes, profiles, Listed(kernels))], True)

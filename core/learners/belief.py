@@ -80,7 +80,7 @@ class Blend:
 
     @cached_property
     def _unit(self) -> Kernel:
-        return DenseKernel(definite(self.plain), self.antennas, rough=True)
+        return DenseKernel(definite(self.plain.astype(complex)), self.antennas, rough=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +94,8 @@ class Belief:
     state: State
     _tracks: dict[bytes, Track | None] = field(default_factory=dict)
     _kernels: dict[Component, Sequence[Matrix | Terms]] = field(default_factory=dict)
+    # The tracks of the frame before, until those of this one have been made from them.
+    _earlier: dict[bytes, Track | None] = field(default_factory=dict)
 
     @cached_property
     def kernels(self) -> list[Matrix | Terms]:
@@ -110,6 +112,7 @@ class Belief:
         alike = state.mixture is self.state.mixture and state.modes is self.state.modes
         if alike and len(same) == len(state.components) and "blend" in vars(self):
             vars(other)["blend"] = self.blend
+            other._earlier.update(self._tracks)
         return other
 
     def for_beams(self) -> Self:
@@ -165,6 +168,7 @@ class Belief:
             return None
         if (key := snapshots.tobytes()) not in self._tracks:
             self._tracks[key] = self.track(snapshots, self.blend)
+            self._earlier.pop(key, None)
         track = self._tracks[key]
         near = track is not None and abs(time - track.block.times[-1]) <= window.doppler.horizon
         return track if near else None
@@ -173,7 +177,8 @@ class Belief:
         """Return that of these snapshots in the latest frames, if any has them."""
         if not (indices := self.window.track(snapshots)):
             return None
-        return Track.of(self.block(indices, snapshots), self.state.doppler, blend.of(snapshots))
+        block, earlier = self.block(indices, snapshots), self._earlier.get(snapshots.tobytes())
+        return Track.of(block, self.state.doppler, blend.of(snapshots), earlier)
 
     def block(self, indices: Sequence[int], snapshots: Integers) -> Block:
         """Return the block to track by.
@@ -200,19 +205,13 @@ class Belief:
     def joined(self, covariances: Sequence[Complex], gain: float) -> Kernel:
         """Return `gain` times the kernel that has a covariance for each group that is followed."""
         antennas = self.model.hardware.antennas
-        return DenseKernel(definite(gain * covariances[0]), antennas, rough=True)
+        return DenseKernel(gain * covariances[0], antennas, rough=True)
 
     def moment(
         self, forecasts: Sequence[Forecast], gain: float, along: float = 0.0, late: float = 0.0
     ) -> Kernel:
         """Return `gain` times their errors' kernel, plus shares of their means' and their own."""
-        moments = [each.covariance for each in forecasts]
-        if along:
-            moments = [
-                each.covariance + along * each.mean_moment() + late * np.asarray(each.kernel)
-                for each in forecasts
-            ]
-        return self.joined(moments, gain)
+        return self.joined([each.moment(along, late) for each in forecasts], gain)
 
     def prior(self, forecast: Forecast, level: float = 1.0) -> Kernel:
         """Return `level` times the kernel of one forecast's error, to estimate by."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,15 @@ from scipy.linalg import get_blas_funcs
 
 from rispilot.core.arrays import Complex, Integers, Real, compressed, energy, power
 from rispilot.core.kernels import WaveKernel
-from rispilot.core.roots import hermitian_root, inverse_root, loaded, lower_root
+from rispilot.core.roots import (
+    hermitian,
+    hermitian_product,
+    hermitian_root,
+    inverse_root,
+    loaded,
+    lower_root,
+    whitened_precision,
+)
 
 # The ratios of a sample's largest possible variance to the noise that each precision bears.
 SINGLE_RANGE, DOUBLE_RANGE = 2e6, 1e10
@@ -57,10 +66,14 @@ class Block:
         """(n,), each row's frame."""
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
 
-    @cached_property
-    def row_correlation(self) -> Complex:
-        """(n, n), r between the rows."""
-        return self.correlation.repeat(self.sizes, axis=0).repeat(self.sizes, axis=1)
+    @property
+    def spans(self) -> list[slice]:
+        """Each frame's rows."""
+        return _spans(self.sizes.tolist())
+
+    def row_correlation(self, dtype: np.dtype) -> Complex:
+        """Return r between the rows, (n, n)."""
+        return self.correlation.astype(dtype).repeat(self.sizes, axis=1).repeat(self.sizes, axis=0)
 
     def over(self, level: float) -> "Block":
         """Return the block of a channel whose power is divided by `level`."""
@@ -91,7 +104,7 @@ class Block:
     def whitener(self, gram: Complex, extra_noise: float = 0.0) -> Complex:
         """Return chol(G)^-1, for `gram` = rows K rows^H."""
         if len(self.sizes) > 1:
-            gram = np.multiply(gram, self.row_correlation, dtype=gram.dtype)
+            gram = gram * self.row_correlation(gram.dtype)
         if self.gain_noise is not None:
             gram = gram + self.gain_noise.astype(gram.dtype)
         return whitener(gram, self.noise + extra_noise)
@@ -102,6 +115,10 @@ class Block:
         if self.gain_noise is not None:
             mixed = mixed + matrix @ self.gain_noise
         return np.asarray(mixed @ matrix.conj().T)
+
+
+def _spans(sizes: Sequence[int]) -> list[slice]:
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 @lru_cache(maxsize=2)
@@ -116,8 +133,8 @@ def whitener(covariance: Complex, noise: Real | float = 0.0) -> Complex:
 
 
 def definite(covariance: Complex) -> Complex:
-    """Return `covariance`, mended where rounding has left it not Hermitian or not definite."""
-    return loaded(lower_root, hermitian(covariance).astype(complex, copy=False), 0.0)[1]
+    """Return `covariance` in double precision, made Hermitian, and definite in its own."""
+    return loaded(lower_root, hermitian(covariance), 0.0)[1].astype(complex, copy=False)
 
 
 def precision(size: int, frames: int, noise: float) -> type:
@@ -150,8 +167,7 @@ class Batch:
         frames, size = max(len(block.sizes) for block in blocks), blocks[0].rows.shape[1]
         self.dtype = precision(size, frames, min(block.noise.min() for block in blocks))
         self.rows: Complex = np.concatenate([block.rows for block in blocks], dtype=self.dtype)
-        ends = np.cumsum([len(block.rows) for block in blocks]).tolist()
-        self.spans = list(map(slice, [0, *ends], ends))
+        self.spans = _spans([len(block.rows) for block in blocks])
 
     @property
     def snapshots(self) -> float:
@@ -162,7 +178,7 @@ class Batch:
         """Whiten each block as seen through `rows`, which are laid out as the batch's own."""
         cross, result = rows @ kernel.astype(rows.dtype, copy=False), []
         for block, span in zip(self.blocks, self.spans, strict=True):
-            root = block.whitener(cross[span] @ rows[span].conj().T, extra_noise)
+            root = block.whitener(hermitian_product(cross[span], rows[span]), extra_noise)
             white, noise = root @ block.samples.astype(root.dtype), block.noise + extra_noise
             energies = power(white).sum(axis=0)
             seen = (energies - noise @ power(root.T @ white.conj())).clip(0)
@@ -193,8 +209,8 @@ class Batch:
                 seen.append(pulls.conj().T @ own)
                 expected.append((root * total**0.5) @ own)
                 continue
-            inverse = root.conj().T @ root
-            inverse *= total * block.row_correlation.conj()
+            inverse = whitened_precision(root)
+            inverse *= total * block.row_correlation(rows.dtype).conj()
             lower = loaded(lower_root, inverse, 0.0)[0]
             expected.append(
                 get_blas_funcs("trmm", (own,))(1, lower.conj(), own.T, side=1, lower=1).T
@@ -209,13 +225,6 @@ class Batch:
 def gram_of_columns(matrix: Complex) -> Complex:
     """Return the lower triangle of matrix^H matrix, with zeros above it."""
     return np.asarray(get_blas_funcs("herk", (matrix,))(1, matrix.T).T)
-
-
-def hermitian(lower: Complex) -> Complex:
-    """Return the Hermitian matrix that has the lower triangle of `lower`."""
-    half = np.tril(lower)
-    half.ravel()[:: len(half) + 1] /= 2
-    return np.asarray(half + half.conj().T)
 
 
 def unit(kernel: Complex) -> Complex:

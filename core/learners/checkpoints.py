@@ -8,7 +8,7 @@ import numpy as np
 
 from rispilot.core.arrays import Complex, Real
 from rispilot.core.learners.base import Checkpoint
-from rispilot.core.learners.blocks import hermitian
+from rispilot.core.roots import hermitian
 
 
 def _members(value: Any) -> dict[str, Any] | None:

@@ -9,10 +9,10 @@ from rispilot.core.estimators import Estimate, Estimator
 from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import DenseKernel, JoinedKernel, Kernel
 from rispilot.core.learners.base import ASSUMED_SNR, white_kernel
-from rispilot.core.learners.blocks import hermitian
 from rispilot.core.learners.evidence import evidence
 from rispilot.core.measurement import Measurement, turn_per_term
 from rispilot.core.observation import Observation
+from rispilot.core.roots import hermitian
 
 # A direct path may always do something new, at this share of its power.
 _LOADING = 0.05

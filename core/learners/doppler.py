@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from statistics import median_low
 
 import numpy as np
 
@@ -19,7 +20,7 @@ _GAPS, _STRAY = 32, 3.0
 def pace(times: Real) -> float:
     """Return the usual time between the latest frames; one, until there are two."""
     gaps = np.abs(np.diff(times[-_GAPS - 1 :]))
-    return float(np.quantile(gaps[gaps > 0], 0.5, method="lower")) if gaps.any() else 1.0
+    return float(median_low(gaps[gaps > 0].tolist() or [1.0]))
 
 
 @dataclass(frozen=True, eq=False)

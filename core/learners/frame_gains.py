@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Real, energy, power
+from rispilot.core.arrays import Complex, Real, energy, phase, power
 from rispilot.core.learners.blocks import Block
 from rispilot.core.learners.evidence import Part
 
@@ -22,6 +22,7 @@ _STEADIEST = 1e-8
 _LONGEST_STEP = 0.5
 _RATE = 0.2
 _RANDOM_PHASE = 0.1
+_GRID = np.linspace(-1, 1, 25)
 
 
 class Gain(NamedTuple):
@@ -88,9 +89,9 @@ class Jitter:
         latest = _second_moments(np.log([change / self.change]))
         roughness = self.roughness + max(1 / (self.count + 1), _RATE) * (latest - self.roughness)
         variances = np.minimum(_variances(roughness), np.inf if fitted is None else fitted)
-        amplitude, phase = (variances + _STEADIEST).tolist()
+        amplitude, turn = (variances + _STEADIEST).tolist()
         return replace(
-            moved, amplitude=amplitude, phase=phase, roughness=roughness, count=self.count + 1
+            moved, amplitude=amplitude, phase=turn, roughness=roughness, count=self.count + 1
         )
 
 
@@ -113,21 +114,21 @@ def fit_gain(
     energies, mean_energies = power(samples).sum(axis=1), power(mean).sum(axis=1)
     overlaps, signal = (mean.conj() * samples).sum(axis=1), values.clip(0) * abs(centre) ** 2
 
-    def likeliest(amplitude: float, phase: float) -> tuple[float, complex]:
-        middle, reach = 0.0, 8 * math.sqrt(amplitude)
-        for _ in range(4):
-            logs = middle + reach * np.linspace(-1, 1, 25)
-            factors = np.exp(logs)
-            inverse = 1 / (np.outer(factors**2, signal) + noise)
-            pull = 2 * factors * (inverse @ overlaps) + 1 / phase
-            costs = inverse @ energies + factors**2 * (inverse @ mean_energies)
-            costs += 1 / phase - np.abs(pull) + logs**2 / (2 * amplitude)
-            costs -= samples.shape[1] * np.log(inverse).sum(axis=1)
-            best = costs.argmin()
-            middle, reach = logs[best], reach / 12
-        return costs[best], complex(centre * factors[best] * np.exp(1j * np.angle(pull[best])))
-
-    (usual_cost, usual), (cost, jump) = likeliest(jitter.amplitude, jitter.phase), likeliest(*_JUMP)
+    # The usual prior and that of a jump are searched side by side, on ever finer grids.
+    amplitudes, phases = np.array([(jitter.amplitude, jitter.phase), _JUMP]).T[:, :, None]
+    middles, reaches, both = np.zeros((2, 1)), 8 * np.sqrt(amplitudes), np.arange(2)
+    for _ in range(4):
+        logs = middles + reaches * _GRID
+        factors = np.exp(logs)
+        inverse = 1 / (factors[:, :, None] ** 2 * signal + noise)
+        pulls = 2 * factors * (inverse @ overlaps) + 1 / phases
+        costs = inverse @ energies + factors**2 * (inverse @ mean_energies)
+        costs += 1 / phases - np.abs(pulls) + logs**2 / (2 * amplitudes)
+        costs -= samples.shape[1] * np.log(inverse).sum(axis=2)
+        best = both, costs.argmin(axis=1)
+        middles, reaches = logs[best][:, None], reaches / 12
+    usual, jump = (centre * factors[best] * phase(pulls[best])).tolist()
+    usual_cost, cost = costs[best]
     return Gain(jump, centre, True) if cost + jump_nats < usual_cost else Gain(usual, centre)
 
 

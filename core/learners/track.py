@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import get_blas_funcs
+from scipy.linalg import blas, get_blas_funcs
 
 from rispilot.core.arrays import Complex, Real, power
-from rispilot.core.learners.blocks import Block, Matrix, gram_of_columns, hermitian, precision
+from rispilot.core.learners.blocks import Block, Matrix, definite, gram_of_columns, precision
 from rispilot.core.learners.doppler import Doppler
+from rispilot.core.roots import hermitian, hermitian_product, whitened_precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,12 +36,15 @@ class Forecast:
     @cached_property
     def covariance(self) -> Complex:
         """That of the error, if the kernel is a matrix."""
-        explained = hermitian(gram_of_columns(self.loadings)) if len(self.loadings) else 0
-        return np.asarray(np.asarray(self.kernel) - explained, complex)
+        if not len(self.loadings):
+            return np.asarray(self.kernel, complex)
+        return definite(np.asarray(self.kernel) - gram_of_columns(self.loadings))
 
-    def mean_moment(self) -> Complex:
-        """Return the snapshots' mean of mean mean^H."""
-        return np.asarray(self.mean @ self.mean.conj().T / self.mean.shape[1])
+    def moment(self, along: float, late: float) -> Complex:
+        """Return that, plus shares of the snapshots' mean of mean mean^H and of the kernel."""
+        moment = self.covariance + late * np.asarray(self.kernel) if late else self.covariance
+        share = along / self.mean.shape[1]
+        return hermitian(blas.zherk(share, self.mean.conj(), 1, moment.T).T)
 
 
 class LeftOut(NamedTuple):
@@ -69,13 +73,27 @@ class Track:
     _latest: dict[tuple[float, int | None], Forecast] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, block: Block, doppler: Doppler, kernel: Matrix) -> "Track":
-        """Return the track of `block`."""
-        rows: Complex = block.rows.astype(
-            precision(len(kernel), len(block.sizes), block.noise.min())
-        )
-        cross = rows @ kernel.astype(rows.dtype, copy=False)
-        return cls(block, doppler, kernel, cross, cross @ rows.conj().T)
+    def of(
+        cls, block: Block, doppler: Doppler, kernel: Matrix, earlier: "Track | None" = None
+    ) -> "Track":
+        """Return the track of `block`, with whatever products an `earlier` one has made already."""
+        dtype = precision(len(kernel), len(block.sizes), block.noise.min())
+        rows: Complex = block.rows.astype(dtype, copy=False)
+        known = earlier._shared_rows(block, kernel, dtype) if earlier else 0
+        cross = rows[known:] @ kernel.astype(rows.dtype, copy=False)
+        if earlier is None or not known:
+            return cls(block, doppler, kernel, cross, hermitian_product(cross, rows))
+        gram: Complex = np.zeros((len(rows),) * 2, dtype)
+        gram[:known, :known] = earlier.gram[-known:, -known:]
+        gram[known:] = (cross.conj() @ rows.T).conj()
+        cross = np.concatenate([earlier.cross[-known:], cross])
+        return cls(block, doppler, kernel, cross, hermitian(gram))
+
+    def _shared_rows(self, block: Block, kernel: Matrix, dtype: type) -> int:
+        """Return the rows of `block` before its last frame, if its own end with those; else 0."""
+        known = int(block.sizes[:-1].sum())
+        alike = kernel is self.kernel and dtype == self.cross.dtype
+        return known * (alike and np.array_equal(self.block.rows[-known:], block.rows[:known]))
 
     @cached_property
     def whitener(self) -> Complex:
@@ -84,7 +102,7 @@ class Track:
 
     def inverse(self) -> Complex:
         """Return G^-1."""
-        return hermitian(gram_of_columns(self.whitener))
+        return whitened_precision(self.whitener)
 
     def revised(self, block: Block, doppler: Doppler) -> "Track":
         """Return the track of the same rows, with other gains or another Doppler spectrum."""

@@ -13,6 +13,8 @@ from rispilot.core.roots import hermitian_root
 
 # The mean's slopes are worked out for so many of the snapshots.
 _MOST_SLOPES = 4
+# An error is followed along at least so many courses over time, and all but this share of it.
+_FEWEST_COURSES, _LEFT_OUT = 12, 0.005
 # The weights for a trial of one kernel.
 ONE = np.ones(1)
 
@@ -74,16 +76,18 @@ class Trial:
 
         The error is then sum_t B_t h_t + noise over all the frames, with B_t = -X_t rows_t for
         those of the past. With r = U U^H over their times and C_k = sum_t U[t, k] B_t, a kernel K
-        gives it the covariance sum_k C_k K C_k^H.
+        gives it the covariance sum_k C_k K C_k^H, in which only a few k count.
         """
         block, (count, size) = past.block, part.rows.shape
         forecast, times = past.forecast(time), np.append(block.times, time)
-        predictor = part.rows @ forecast.loadings.conj().T @ past.whitener
+        predictor = (part.rows.conj() @ forecast.loadings.T).conj() @ past.whitener
         factor = hermitian_root(past.doppler.correlation(times, times)).astype(predictor.dtype)
-        by_row = factor[block.frame_of].T
-        mixed = (predictor[:, None, :] * -by_row).reshape(-1, len(block.rows)) @ block.rows
-        mixed = mixed.reshape(count, -1, size) + factor[-1][:, None] * part.rows[:, None, :]
-        mixed = mixed.astype(precision(size, 1, block.noise.min()), copy=False).reshape(-1, size)
+        by_frame = [-predictor[:, span] @ block.rows[span] for span in block.spans]
+        mixed = factor.T @ np.array([*by_frame, part.rows]).reshape(len(times), -1)
+        turn = _strongest_mixtures(mixed)
+        by_row = (factor @ turn.T)[block.frame_of].T
+        mixed = (turn @ mixed).reshape(-1, count, size).swapaxes(0, 1)
+        mixed = np.array(mixed, precision(size, 1, block.noise.min()), order="C").reshape(-1, size)
         # The mean moves with a kernel's weight as sum_k C_k K v_k, for these v_k.
         root = past.whitener
         pulls = root.conj().T @ (root @ block.samples[:, :_MOST_SLOPES].astype(root.dtype))
@@ -102,3 +106,12 @@ class Trial:
     def covariance(self, weights: Real) -> Complex:
         """Return that of the prediction's error, before this frame's own noise."""
         return np.asarray(weighted(weights, self.grams) + self.past_noise)
+
+
+def _strongest_mixtures(rows: Complex) -> Complex:
+    """Return orthonormal mixtures of `rows`, (k, len(rows)), that hold nearly all their power."""
+    if len(rows) <= _FEWEST_COURSES:
+        return np.eye(len(rows), dtype=rows.dtype)
+    powers, vectors = np.linalg.eigh(rows @ rows.conj().T)
+    faint = int(np.searchsorted(powers.cumsum(), _LEFT_OUT * powers.sum()))
+    return np.asarray(vectors[:, min(faint, len(rows) - _FEWEST_COURSES) :].conj().T)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import median_low
 
 import numpy as np
 
@@ -28,8 +29,7 @@ _FITTED_MODES, _BAND_TRACKING = 6, 2
 
 def typical(history: Real) -> float:
     """Return the median of the latest few values."""
-    latest = sorted(history[-_VOTERS:].tolist())
-    return float(latest[(len(latest) - 1) // 2])
+    return float(median_low(history[-_VOTERS:].tolist()))
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from rispilot.core.kernels import (
 from rispilot.core.kernels.iterative import leading_eigenpairs
 from rispilot.core.kernels.waves import WaveKernel, along_waves
 from rispilot.core.patterns import Patterns
-from tests.support.cases import covariance, normal, sensing
+from tests.support.cases import cdl_kernel, covariance, normal, sensing
 
 M, N = 3, 5
 
@@ -121,3 +121,11 @@ def test_lanczos_invents_no_eigenvalue_where_its_blocks_run_dry(rng, rank, depth
     basis = np.linalg.qr(normal(rng, 240, rank))[0]
     values = leading_eigenpairs(DenseKernel(basis @ basis.conj().T, 3), 8, depth)[0]
     assert values == pytest.approx(1.0 * (np.arange(8) < rank), abs=1e-4)
+
+
+@pytest.mark.parametrize("model", ["CDL-A", "CDL-D"])
+def test_a_rough_kernels_few_largest_eigenvalues_hold_nearly_their_power(model):
+    matrix = cdl_kernel(4, (6, 6), model)
+    exact = np.linalg.eigvalsh(matrix)[::-1][:8]
+    found = DenseKernel(matrix, 4, rough=True).scaled(3).eigenvalues(8) / 3
+    assert np.all(found < exact * (1 + 1e-4)) and found.sum() > 0.99 * exact.sum()

@@ -249,7 +249,8 @@ def test_a_walking_user_is_followed():
     channels = site("a_walk", 110)[0]
     noise = 0.1 * np.mean(np.abs(site("a_walk")[0]) ** 2)
     estimates = run(AutoLearner(LinkModel(Hardware(4, 64, (8, 8)), noise)), channels, 16, noise)[1]
-    assert nmse_db(estimates[80:], channels[80:]) < -28
+    # Draws of the noise give -30 dB, give or take 1.2.
+    assert nmse_db(estimates[80:], channels[80:]) < -26.5
 
 
 def test_equation_24_stays_at_rank_one(rng):

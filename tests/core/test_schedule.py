@@ -12,7 +12,14 @@ from rispilot.core.learners import AutoLearner, LinkModel, next_design
 from rispilot.core.learners.cost import held_bytes
 from rispilot.core.learners.tuning import Tuning
 from rispilot.core.observation import Observation
-from tests.support.cases import cdl_kernel, gaussian_channels, normal, plain_scenario, radio
+from tests.support.cases import (
+    cdl_kernel,
+    gaussian_channels,
+    normal,
+    plain_scenario,
+    radio,
+    radio_gains,
+)
 from tests.support.links import in_process
 
 HARDWARE, EARLY = Hardware(2, 16, (4, 4)), Tuning(settling_frames=40)
@@ -100,11 +107,11 @@ def test_a_blocked_link_does_not_claim_what_it_knew_before(rng, drop_db):
 
 
 def test_a_small_followed_link_is_counted_at_no_less_than_the_memory_that_it_holds(rng):
-    channels = plain_scenario(2, (4, 4)).channels(34, rng, 0.005)
+    channels = plain_scenario(2, (4, 4)).channels(34, rng, 0.005) * radio_gains(rng, 34)
     tracemalloc.start()
     try:
         learner = run(channels, 8).learner
-        learner.unknown()
+        learner.unknown(), learner.expected_channels()
         counted, held = held_bytes(learner, []), tracemalloc.get_traced_memory()[0]
         del learner
         gc.collect()

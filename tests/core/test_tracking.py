@@ -11,7 +11,7 @@ from rispilot.core.channel import Hop, PlanarArray, Scenario
 from rispilot.core.designs import Problem, design
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners import AutoLearner, LinkModel
-from rispilot.core.learners.blocks import Batch, Block, hermitian
+from rispilot.core.learners.blocks import Batch, Block
 from rispilot.core.learners.diagnosis import is_transposed
 from rispilot.core.learners.doppler import Doppler
 from rispilot.core.learners.evidence import Part
@@ -20,6 +20,7 @@ from rispilot.core.learners.track import Track
 from rispilot.core.learners.trial import Trial
 from rispilot.core.learners.tuning import Tuning
 from rispilot.core.observation import Observation
+from rispilot.core.roots import hermitian
 from tests.support.cases import (
     covariance,
     normal,
@@ -93,6 +94,28 @@ def test_a_trial_has_each_kernels_error_and_the_means_slope(model, rng):
     assert np.allclose(
         trial.slopes[1], part.rows @ (moved - gain) @ block.samples / 1e-7, rtol=1e-3
     )
+
+
+@pytest.mark.parametrize("change", ["none", "kernel", "rows"])
+def test_a_track_made_from_the_frame_before_is_the_same(model, rng, change):
+    block, doppler, kernel = model
+    rows = np.concatenate([block.rows[-sum(SIZES[:-1]) :], normal(rng, SIZES[-1], 5)])
+    rows[1] *= 1 + (change == "rows")
+    later = replace(block, rows=rows), doppler, 2 * kernel if change == "kernel" else kernel
+    track = Track.of(*later, earlier=Track.of(*model))
+    assert np.allclose(track.cross, rows @ later[2])
+    assert np.allclose(track.gram, rows @ later[2] @ rows.conj().T)
+
+
+def test_a_trial_over_many_frames_keeps_nearly_all_of_the_error(rng):
+    spectrum, times, kernel = rng.random(64) ** 8, np.arange(30.0), covariance(rng, 20)
+    doppler, part = Doppler(spectrum / spectrum.sum()), normal(rng, 3, 20)
+    over_time = np.full(30, 2), times, doppler.correlation(times, times), np.ones(1)
+    block = Block(normal(rng, 60, 20), normal(rng, 60, 1), np.full(60, 0.1), *over_time)
+    track = Track.of(block, doppler, kernel)
+    trial = Trial.after(track, Part(np.arange(1), part, b"", normal(rng, 3, 1), 1), 30, [kernel])
+    exact = part @ track.forecast(30).covariance @ part.conj().T
+    assert np.linalg.norm(trial.covariance([1]) - exact) < 0.05 * np.linalg.norm(exact)
 
 
 def test_the_scatter_is_the_likelihoods_slope(model, rng):
@@ -199,5 +222,6 @@ def test_a_channel_that_stays_put_is_known_as_if_every_pilot_were_kept(rng):
     score = in_process(AutoLearner(LinkModel(SMALL, 0.1)), channels, pilots, 0.1, rng)
     # Least squares on orthogonal pilots, each of which has the gain of 36 elements.
     best = 10 * np.log10(0.1 * 72 / (36 * pilots * (frames - 5)) / np.mean(np.abs(channel) ** 2))
-    assert score.nmse_db(slice(-10, None)) < best + 2.5
+    # Draws end 1.6 dB above that, give or take 0.5. One block's pilots alone would be 5.4 above.
+    assert score.nmse_db(slice(-10, None)) < best + 3.5
     assert -6 < score.hope_db(slice(-30, None)) < 3

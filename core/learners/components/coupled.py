@@ -15,10 +15,11 @@ from rispilot.core.arrays import Complex, Real
 from rispilot.core.channel.coupling import dipole_impedance, patch_overlap
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners.base import LinkModel
-from rispilot.core.learners.blocks import hermitian, unit
+from rispilot.core.learners.blocks import unit
 from rispilot.core.learners.components import spectra
 from rispilot.core.learners.components.base import Component, Lesson, Role, surface_shape
 from rispilot.core.learners.components.waves import LASTING_INERTIA
+from rispilot.core.roots import hermitian
 
 # The surface's spacing in wavelengths and its coupling's strength, then the same for the antennas.
 _FIRST, _LEAST, _MOST = np.array([[0.25, 1.0] * 2, [0.1, 0.0] * 2, [0.7, 1.3] * 2])

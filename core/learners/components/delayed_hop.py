@@ -14,11 +14,11 @@ from rispilot.core.band import Band
 from rispilot.core.kernels import DenseKernel, Listed
 from rispilot.core.kernels.terms import HopTerm, Term
 from rispilot.core.learners.base import LinkModel
-from rispilot.core.learners.blocks import hermitian, identity, unit, unit_power
+from rispilot.core.learners.blocks import identity, unit, unit_power
 from rispilot.core.learners.components import fixed_hop, spectra
 from rispilot.core.learners.components.base import Component, Lesson, Role, Terms
 from rispilot.core.learners.components.hop_fit import HopFit, apart
-from rispilot.core.roots import loaded
+from rispilot.core.roots import hermitian, precision_of
 
 _OVERSAMPLING, _PRIORS = 3, 5
 # Its steps come so many times less often than other components'.
@@ -165,11 +165,7 @@ class DelayedHop(Component):
             bins = np.flatnonzero(self.places == place)
             level = float(self.powers[bins].mean())
             precision = fixed_hop.prior_precision(grid, spectrum) / level
-            priors.append(
-                _Prior(
-                    bins, level, precision, loaded(fixed_hop.inverse, curvature + precision, 0.0)[0]
-                )
-            )
+            priors.append(_Prior(bins, level, precision, precision_of(curvature + precision, 0.0)))
         hop = band.to_bins @ self.hop.reshape(len(self.hop), -1)
         hop = hop + fixed_hop.capped(_solved(fit, band, hop, priors), tuning)
         powers, moved = self.powers.copy(), self.priors.copy()

@@ -15,14 +15,12 @@ from rispilot.core.learners.blocks import (
     SINGLE_RANGE,
     Batch,
     Block,
-    gram_of_columns,
-    hermitian,
-    whitener,
 )
 from rispilot.core.learners.components import spectra
 from rispilot.core.learners.components.base import Component, Lesson, Role, Terms
 from rispilot.core.learners.components.waves import LASTING_INERTIA
 from rispilot.core.learners.modes import Modes
+from rispilot.core.roots import precision_of
 
 _OVERSAMPLING = 3
 _MODES = 12
@@ -118,7 +116,7 @@ class DelayedWaves(Component):
         conj(F_j) they give (2, J, n, n), and against conj(grams[j]) and each tone (2, J, P).
         """
         count, chosen = len(block.rows), modes.sample(_MODES, _MODES // 3, turn)
-        grams = (grams * block.row_correlation.astype(grams.dtype)).reshape(len(grams), -1)
+        grams = (grams * block.row_correlation(grams.dtype)).reshape(len(grams), -1)
         samples = block.samples.reshape(count, -1, len(modes.powers))
         columns = block.weights[:: len(modes.powers)]
         groups, seen, expected = [], np.zeros(len(columns)), 0.0
@@ -129,7 +127,7 @@ class DelayedWaves(Component):
             gram = gram.transpose(0, 2, 1, 3).reshape(count * len(group), -1)
             # Single precision needs some noise.
             noise = block.noise.repeat(len(group)) + gram.diagonal().real * (8 / SINGLE_RANGE)
-            inverse = hermitian(gram_of_columns(whitener(gram, noise)))
+            inverse = precision_of(gram, noise)
             values = (
                 (samples @ modes.vectors[:, group].conj()).swapaxes(1, 2).reshape(len(gram), -1)
             )
@@ -151,7 +149,7 @@ class DelayedWaves(Component):
             by_rows += across.reshape(len(grams), -1).conj() @ both.swapaxes(1, 2)
             by_modes = (grams.conj() @ both).reshape(2, *across.shape)
             by_delay += ((by_modes @ tones) * tones.conj()).real.sum(axis=2)
-        correlation = block.row_correlation.conj().astype(grams.dtype)
+        correlation = block.row_correlation(grams.dtype).conj()
         return by_rows.reshape(2, -1, count, count) * correlation, by_delay
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from rispilot.core.arrays import Complex, energy, power
-from rispilot.core.learners.blocks import hermitian
+from rispilot.core.roots import hermitian
 
 _LEAST_VARIANCE, _MOST_VARIANCE = 0.02, 2.0
 # In nats, the evidence that turns the gains on.

@@ -9,17 +9,18 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas
 
 from rispilot.core.angular import AngularGrid
 from rispilot.core.arrays import Complex, Real, energy
 from rispilot.core.hardware import Hardware
 from rispilot.core.learners.base import LinkModel
-from rispilot.core.learners.blocks import Batch, gram_of_columns, hermitian, unit, unit_power
+from rispilot.core.learners.blocks import Batch, gram_of_columns, unit, unit_power
 from rispilot.core.learners.components import spectra
 from rispilot.core.learners.components.base import Component, Lesson, Role
 from rispilot.core.learners.components.spectra import Spectra, channel_grid, surface_grid
 from rispilot.core.learners.tuning import Tuning
+from rispilot.core.roots import hermitian, inverse_root, precision_of, whitened_precision
 
 _DAMPING = 0.7
 # The power per entry that the model leaves unexplained: at first, at least, and when it has failed.
@@ -134,16 +135,14 @@ class FixedHop(Component):
     def _moved(self, slopes: Complex, residuals: Complex, lesson: Lesson) -> Self:
         grid, tuning = channel_grid(lesson.model.hardware), lesson.model.tuning
         precision = prior_precision(grid, self.prior)
-        covariance = inverse(gram_of_columns(slopes.astype(complex, copy=False)) + precision)
-        hop = self.hop.ravel()
+        root = inverse_root(gram_of_columns(slopes.astype(complex, copy=False)) + precision)
+        hop, covariance = self.hop.ravel(), whitened_precision(root)
         hop = hop + capped(
             covariance @ ((residuals.conj() @ slopes).conj() - precision @ hop), tuning
         )
         weighted = precision @ hop
-        scatter = (
-            np.outer(weighted, weighted.conj()),
-            precision - precision @ covariance @ precision,
-        )
+        left = blas.ztrmm(1, root, precision.T, side=1, lower=1, trans_a=1).T
+        scatter = np.outer(weighted, weighted.conj()), precision - gram_of_columns(left)
         # Tracking scales every kernel down by the level, but the hop's error is what it is.
         hop, doubt = unit_power(hop), max(lesson.level, 1.0) * covariance
         return replace(
@@ -171,9 +170,7 @@ def at_broadside(hardware: Hardware) -> Real:
 
 def prior_precision(grid: AngularGrid, spectrum: Real) -> Complex:
     """Return K^-1, for a hop that is nearly a sum of these plane waves."""
-    prior = grid.covariance(spectrum)
-    prior[np.diag_indices_from(prior)] += _PRIOR_FLOOR
-    return inverse(prior)
+    return precision_of(grid.covariance(spectrum), _PRIOR_FLOOR)
 
 
 def capped(change: Complex, tuning: Tuning) -> Complex:
@@ -190,13 +187,3 @@ def next_misfit(misfit: float, seen: float, expected: float) -> float:
 def fade(lesson: Lesson) -> float:
     """Slower than the waves', since these spectra take whole steps."""
     return float(lesson.model.tuning.fade ** (1 / 3))
-
-
-def inverse(lower: Complex) -> Complex:
-    """Return the whole inverse of a positive definite matrix, given its lower triangle."""
-    root, failed = lapack.zpotrf(lower.T)
-    if failed:
-        raise np.linalg.LinAlgError("the matrix is not positive definite")
-    half = lapack.zpotri(root, overwrite_c=1)[0].T
-    half[np.diag_indices_from(half)] /= 2
-    return np.asarray(half + half.conj().T)

@@ -7,8 +7,9 @@ import numpy as np
 
 from rispilot.core.arrays import Complex, Integers, compressed, energy
 from rispilot.core.learners.base import LinkModel
-from rispilot.core.learners.blocks import Block, hermitian, identity, precision, unit
+from rispilot.core.learners.blocks import Block, identity, precision, unit
 from rispilot.core.learners.components.base import Component, Lesson, Role, Terms
+from rispilot.core.roots import hermitian
 
 _FIRST_MOVEMENT, _LEAST_MOVEMENT = 1e-3, 1e-6
 
