@@ -48,7 +48,7 @@ def _uninterrupted(load: Callable[[Any], Any], signature: Any) -> Any:
 
 class _Watch(event.Listener):  # type: ignore[misc]
     def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith(f"{__package__}."):
+        if str(started.data["dispatcher"].py_func.__module__).startswith(f"{__package__}."):
             before_compiling.get()()
 
     def on_end(self, _: Any) -> None:

@@ -13,13 +13,14 @@ from rispilot.core.compiled.jit import compiled
 
 
 class Dictionary(NamedTuple):
-    """What n = Q R rows see of A waves over the antennas, and of C cells, column after column.
+    """What n = Q R rows see of A waves over the antennas, and of C cells, row after row.
 
     Attributes:
-        combiners: (M, Q, R).
-        shifts, across, down: `as_real` matrices that take M values for each pilot back to the
-            elements, and those along each of the surface's axes to its cells.
-        along: the same, from the antennas to their waves.
+        combiners: (M, R, Q).
+        shifts: the `as_real` matrix that takes values for each pilot back to the elements.
+        across: (2 cols, points), from a row of elements, as pairs, to the real parts at its cells.
+        down: (2 points, 2 rows), the `as_real` matrix for a column, transposed.
+        along: (2 M, 2 A), that from the antennas to their waves, with all real parts first.
         weights: (C, A), one over each atom's squared norm, and `ceilings`, (C,), M times the most.
         by_wave, by_cell: (A, n) and (C, Q), whose product is an atom's samples.
         nuisance: (r, n), orthonormal samples that are no part of the channel.
@@ -45,34 +46,54 @@ def as_real(matrix: Complex) -> Real:
 
 
 @compiled
-def _energy(values: Complex) -> float:
+def _energy(vector: Real) -> float:
     total = 0.0
-    for value in values:
-        total += value.real**2 + value.imag**2
+    for i in range(vector.shape[1]):
+        total += vector[0, i] ** 2 + vector[1, i] ** 2
     return total
 
 
 @compiled
-def _at_cells(atoms: Dictionary, residual: Complex, scale: float) -> Real:
-    """Return the residual's correlation with each cell at each antenna, (M, 2 C), as pairs."""
-    antennas, pilots, chains = atoms.combiners.shape
-    spread = np.empty((antennas, pilots), np.complex64)
-    for m in range(antennas):
+def _take_out(unit: Real, vector: Real) -> complex:
+    """Take its part along `unit` out of `vector`, both (2, n), and return that part's length."""
+    real = imag = 0.0
+    for i in range(unit.shape[1]):
+        real += unit[0, i] * vector[0, i] + unit[1, i] * vector[1, i]
+        imag += unit[0, i] * vector[1, i] - unit[1, i] * vector[0, i]
+    for i in range(unit.shape[1]):
+        vector[0, i] -= real * unit[0, i] - imag * unit[1, i]
+    for i in range(unit.shape[1]):
+        vector[1, i] -= real * unit[1, i] + imag * unit[0, i]
+    return complex(real, imag)
+
+
+@compiled
+def _at_cells(atoms: Dictionary, residual: Real, scale: float) -> Real:
+    """Return the residual's correlation with each cell at each antenna, (down, 2 M, across).
+
+    The middle axis has the antennas' real parts, and then their imaginary ones.
+    """
+    antennas, chains, pilots = atoms.combiners.shape
+    spread, values = np.zeros((antennas, pilots), np.complex64), np.empty(pilots, np.complex64)
+    for r in range(chains):
         for q in range(pilots):
-            total = 0j
-            for r in range(chains):
-                total += atoms.combiners[m, q, r] * residual[q * chains + r]
-            spread[m, q] = total * scale
+            values[q] = complex(residual[0, q * chains + r], residual[1, q * chains + r]) * scale
+        for m in range(antennas):
+            for q in range(pilots):
+                spread[m, q] += atoms.combiners[m, r, q] * values[q]
     matched = spread.view(np.float32) @ atoms.shifts
-    partial = (matched.reshape(-1, len(atoms.across)) @ atoms.across).view(np.complex64)
-    rows, points = len(atoms.down) // 2, partial.shape[1]
-    turned = np.empty((antennas * points, rows), np.complex64)
-    for m in range(antennas):
-        for point in range(points):
-            for row in range(rows):
-                turned[m * points + point, row] = partial[m * rows + row, point]
-    cells: Real = turned.view(np.float32) @ atoms.down
-    return cells.reshape(antennas, -1)
+    rows, width = atoms.down.shape[1] // 2, len(atoms.across)
+    # The imaginary part of a product is the real part of -j times it.
+    both = np.empty((rows, 2, antennas, width), np.float32)
+    for row in range(rows):
+        for m in range(antennas):
+            for i in range(0, width, 2):
+                real, imag = matched[m, row * width + i], matched[m, row * width + i + 1]
+                both[row, 0, m, i], both[row, 0, m, i + 1] = real, imag
+                both[row, 1, m, i], both[row, 1, m, i + 1] = imag, -real
+    partial = both.reshape(-1, width) @ atoms.across
+    cells: Real = atoms.down @ partial.reshape(2 * rows, -1)
+    return cells.reshape(-1, 2 * antennas, partial.shape[1])
 
 
 @compiled
@@ -87,36 +108,35 @@ def _largest(values: Real) -> int:
 @compiled
 def _best_among(atoms: Dictionary, cells: Real, among: Integers) -> tuple[int, int, float]:
     """Return the cell, wave and score of the best atom in some of the `cells`."""
-    waves, weights = atoms.weights.shape[1], atoms.weights
-    gathered = np.empty((len(among), 2 * len(cells)), np.float32)
+    (_, parts, points), waves = cells.shape, atoms.weights.shape[1]
+    gathered = np.empty((len(among), parts), np.float32)
     for row, cell in enumerate(among):
-        for m in range(len(cells)):
-            gathered[row, 2 * m], gathered[row, 2 * m + 1] = (
-                cells[m, 2 * cell],
-                cells[m, 2 * cell + 1],
-            )
-    matched = (gathered @ atoms.along).view(np.complex64).ravel()
-    scores = np.empty(len(matched), np.float32)
+        down = np.uint32(cell) // np.uint32(points)
+        across = np.uint32(cell - down * points)
+        for part in range(parts):
+            gathered[row, part] = cells[down, part, across]
+    matched = gathered @ atoms.along
+    scores = np.empty((len(among), waves), np.float32)
     for row, cell in enumerate(among):
         for wave in range(waves):
-            scores[np.uint64(row * waves + wave)] = weights[np.uint64(cell), wave]
-    for i in range(len(scores)):
-        scores[i] *= matched[i].real * matched[i].real + matched[i].imag * matched[i].imag
-    best = _largest(scores)
-    return among[best // waves], best % waves, scores[best]
+            real, imag = matched[row, wave], matched[row, np.uint64(waves + wave)]
+            scores[row, wave] = (real * real + imag * imag) * atoms.weights[np.uint64(cell), wave]
+    best = _largest(scores.ravel())
+    return among[best // waves], best % waves, scores.ravel()[best]
 
 
 @compiled
 def _best_atom(atoms: Dictionary, cells: Real) -> tuple[int, int]:
     """Return its cell and wave. By Cauchy-Schwarz, few cells have the power to hold it."""
-    ceilings = atoms.ceilings
-    squares, bounds = np.zeros(cells.shape[1], np.float32), np.empty(len(ceilings), np.float32)
-    for m in range(len(cells)):
-        for i in range(len(squares)):
-            squares[i] += cells[m, i] * cells[m, i]
-    pairs = squares.view(np.complex64)
+    powers = np.zeros((len(cells), cells.shape[2]), np.float32)
+    for down in range(len(cells)):
+        for part in range(0, cells.shape[1], 2):
+            for across in range(cells.shape[2]):
+                first, second = cells[down, part, across], cells[down, np.uint64(part + 1), across]
+                powers[down, across] += first * first + second * second
+    bounds = powers.ravel()
     for cell in range(len(bounds)):
-        bounds[cell] = (pairs[cell].real + pairs[cell].imag) * ceilings[cell]
+        bounds[cell] *= atoms.ceilings[cell]
     among, count = np.empty(len(bounds) + 1, np.int64), 1
     among[0] = _largest(bounds)
     least = _best_among(atoms, cells, among[:1])[2]
@@ -135,41 +155,39 @@ def pursue(
     Returns:
         Each one's cell and wave, (k, 2); the R, (k, k), of their samples' QR; and Q^H `samples`.
     """
-    first, size = atoms.nuisance.shape
-    chains = atoms.combiners.shape[2]
-    basis, lower = (
-        np.empty((first + most, size), np.complex128),
-        np.empty((most, most), np.complex128),
-    )
-    chosen, along = np.empty((most, 2), np.int64), np.empty(most, np.complex128)
-    for row in range(first):
-        for i in range(size):
-            basis[row, i] = atoms.nuisance[row, i]
-    residual, count = samples.copy(), 0
+    (first, size), chains = atoms.nuisance.shape, atoms.combiners.shape[1]
+    # Real and imaginary parts lie apart, so that the loops over them vectorise.
+    basis, residual = np.empty((first + most, 2, size)), np.empty((2, size))
+    lower, along = np.empty((most, most), np.complex128), np.empty(most, np.complex128)
+    chosen, count = np.empty((most, 2), np.int64), 0
+    for i in range(size):
+        residual[0, i], residual[1, i] = samples[i].real, samples[i].imag
+        for row in range(first):
+            basis[row, 0, i] = atoms.nuisance[row, i].real
+            basis[row, 1, i] = atoms.nuisance[row, i].imag
     while count < most:
         left = _energy(residual)
         if not left > floor:
             break
         cell, wave = _best_atom(atoms, _at_cells(atoms, residual, left**-0.5))
-        known, fresh = basis[: first + count], basis[first + count]
-        for q in range(size // chains):
-            for i in range(q * chains, (q + 1) * chains):
-                fresh[i] = atoms.by_wave[wave, i] * atoms.by_cell[cell, q]
+        fresh = basis[first + count]
+        for r in range(chains):
+            for q in range(size // chains):
+                i = np.uint64(q * chains + r)
+                sample = atoms.by_wave[wave, i] * atoms.by_cell[cell, q]
+                fresh[0, i], fresh[1, i] = sample.real, sample.imag
         seen = _energy(fresh)
-        if len(known):
-            overlaps = np.conj(known @ np.conj(fresh))
-            inside = overlaps @ known
-            for i in range(size):
-                fresh[i] -= inside[i]
-            for row in range(count):
-                lower[count, row] = overlaps[first + row]
+        for row in range(first):
+            _take_out(basis[row], fresh)
+        for row in range(count):
+            lower[count, row] = _take_out(basis[first + row], fresh)
         norm = _energy(fresh) ** 0.5
         if not norm**2 > 1e-10 * seen:
             break
-        along[count] = np.vdot(fresh, residual) / norm
         for i in range(size):
-            fresh[i] *= 1 / norm
-            residual[i] -= along[count] * fresh[i]
+            fresh[0, i] *= 1 / norm
+            fresh[1, i] *= 1 / norm
+        along[count] = _take_out(fresh, residual)
         lower[count, count], chosen[count, 0], chosen[count, 1] = norm, cell, wave
         count += 1
     return chosen[:count], lower[:count, :count].T, along[:count]

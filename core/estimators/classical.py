@@ -4,7 +4,9 @@ Each solves for the cascaded channel where no direct path reaches, so that none 
 """
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
+import numba
 import numpy as np
 from scipy.linalg import lapack
 
@@ -17,6 +19,8 @@ from rispilot.core.measurement import RANK_TOLERANCE, Measurement
 
 _FINE_GRID_SIZE = 1024
 _SPARSE = 0.4
+# OMP shares its snapshots among so many. Numba knows which cores this process may use.
+_THREADS = min(numba.config.NUMBA_NUM_THREADS, 4)
 
 # From samples, (k, n), to channels, (k, M, columns).
 Solver = Callable[[Complex], Complex]
@@ -48,21 +52,28 @@ def matching_pursuit(measurement: Measurement, noise_variance: float) -> Solver:
     hardware, rows = measurement.hardware, int(measurement.live.sum())
     grid = angular_grid(hardware.grid, (_oversampling(hardware),) * 3)
     atoms, floor = _dictionary(measurement, grid), rows * noise_variance
+    # A channel that needs more atoms is not sparse enough for so few pilots. Only the first are
+    # kept then, as the later ones fit its rest.
+    sparse, first = int(_SPARSE * rows), max(rows**2 // grid.size, 1)
+    most = min(max(sparse + 1, first), rows, grid.size)
 
     def solve(samples: Complex) -> Complex:
-        chosen, upper, along = pursue(atoms, samples.astype(complex), floor, min(rows, grid.size))
-        count = len(chosen)
-        if count > _SPARSE * rows:
-            # The channel is not sparse enough for so few pilots; later atoms only fit its rest.
-            count = min(count, max(rows**2 // grid.size, 1))
+        chosen, upper, along = pursue(atoms, samples.astype(complex), floor, most)
+        count = len(chosen) if len(chosen) <= sparse else min(len(chosen), first)
         if not count:
             return np.zeros(grid.size, complex)
         cells, waves = chosen[:count].T
-        across, down = np.divmod(cells, grid.points[1])
+        down, across = np.divmod(cells, grid.points[2])
         gains = lapack.ztrtrs(upper[:count, :count], along[:count])[0]
         return grid.sum_of(gains, (waves, down, across))
 
-    return _beside_direct(measurement, lambda samples: np.array([solve(y) for y in samples]))
+    def solve_all(samples: Complex) -> Complex:
+        # The first may have to compile, which only the caller's thread tells of.
+        found = [solve(samples[0])]
+        with ThreadPoolExecutor(_THREADS) as threads:
+            return np.array([*found, *threads.map(solve, samples[1:])])
+
+    return _beside_direct(measurement, solve_all)
 
 
 def least_squares_cost(hardware: Hardware, pilots: int) -> Cost:
@@ -82,7 +93,8 @@ def matching_pursuit_cost(hardware: Hardware, pilots: int, snapshots: int) -> Co
     each = 2 * atoms + pilots * size / 2 + rows * steps + 2e4
     return Cost.of(
         0.6 * snapshots * steps * each,
-        steps * (rows + steps) + 3 * pilots * hardware.elements * factor**2,
+        min(snapshots, _THREADS) * steps * (rows + steps)
+        + 3 * pilots * hardware.elements * factor**2,
     )
 
 
@@ -112,15 +124,15 @@ def _beside_direct(measurement: Measurement, cascaded: Callable[[Complex], Compl
 
 def _dictionary(measurement: Measurement, grid: AngularGrid) -> Dictionary:
     patterns, (antennas, *shape) = measurement.cascaded, grid.shape
-    factor = _oversampling(measurement.hardware)
-    by_wave = angular_grid((antennas, 1, 1), (factor, 1, 1)).analyse(patterns.combiners)[..., 0, 0]
-    surface = angular_grid((1, *shape), (1, factor, factor))
-    by_cell = surface.analyse(patterns.phase_shifts.conj())[:, 0].T.reshape(-1, len(patterns))
+    to_waves, down, across = grid.analysis
+    by_wave = patterns.combiners @ to_waves.T
+    by_cell = down @ patterns.phase_shifts.conj().reshape(-1, *shape) @ across.T
+    by_cell = by_cell.reshape(len(patterns), -1).T
     # |A d|^2 for each atom d is a sum over pilots of the antennas' part times the surface's.
     seen = power(by_cell) @ power(by_wave).sum(axis=1)
     for direction in measurement.direct_basis.T:
         pulled = grid.analyse(patterns.mix(direction[None].conj())[0].conj())
-        seen -= power(pulled).T.reshape(seen.shape)
+        seen -= power(pulled).reshape(len(pulled), -1).T
     # Atoms that the pilots barely see would be picked for noise, and then blown up.
     least = max(0.1 * float(seen.mean()), _faintest(measurement) ** 2)
     weights = (least / np.maximum(seen, least)).astype(np.float32)
@@ -128,13 +140,13 @@ def _dictionary(measurement: Measurement, grid: AngularGrid) -> Dictionary:
     combiners, shifts = (
         each / (np.abs(each).max() or 1.0) for each in (patterns.combiners, patterns.phase_shifts)
     )
-    along, down, across = (as_real(matrix.T) for matrix in grid.analysis)
+    along = np.vstack([to_waves.T, 1j * to_waves.T])
     return Dictionary(
-        combiners=np.array(combiners.transpose(2, 0, 1), complex, order="C"),
+        combiners=np.array(combiners.transpose(2, 1, 0), np.complex64, order="C"),
         shifts=as_real(shifts.conj()),
-        across=across,
-        down=down,
-        along=along,
+        across=as_real(across.T)[:, ::2].copy(),
+        down=as_real(down.T).T.copy(),
+        along=np.array(np.hstack([along.real, along.imag]), np.float32, order="C"),
         weights=weights,
         ceilings=antennas * weights.max(axis=1),
         by_wave=np.array(by_wave.reshape(-1, grid.points[0]).T.conj(), complex, order="C"),
