@@ -28,12 +28,12 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Needs uv. Names and versions only, so that no registry's address is recorded.
-COMPILE := uv pip compile pyproject.toml --quiet --universal --python-version 3.11 --no-header --no-annotate
+COMPILE := uv pip compile pyproject.toml --quiet --universal --no-header --no-annotate
 lock:
-	$(COMPILE) --extra dev -o requirements-dev.txt
+	$(COMPILE) --upgrade --extra dev -o requirements-dev.txt
 	$(COMPILE) -c requirements-dev.txt -o requirements.txt
 
-.venv/installed: pyproject.toml requirements.txt
+.venv/installed: .python-version pyproject.toml requirements.txt
 	scripts/make-venv
 	$(INSTALL) -r requirements.txt -e .
 	touch $@

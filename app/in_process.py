@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from functools import cache
 from os import PathLike
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,8 +27,6 @@ from rispilot.app.store.sqlite import SqliteStore
 from rispilot.codec import all_finite
 from rispilot.core.compiled.jit import before_compiling
 from rispilot.core.threads import one_blas_thread
-
-_Result = TypeVar("_Result")
 
 ROUTES: dict[str, type[Model]] = {
     "POST /design": requests.DesignRequest,
@@ -117,14 +115,14 @@ class _OpenStream(Connection):
     def close(self) -> None:
         self._stream = None
 
-    def _use(self, work: Callable[[Stream], _Result]) -> _Result:
+    def _use[Result](self, work: Callable[[Stream], Result]) -> Result:
         if (stream := self._stream) is None:
             raise UnreachableError("The stream has ended. Open another.")
         with np.errstate(all="ignore"):
             return _refusing(lambda: work(stream))
 
 
-def _refusing(work: Callable[[], _Result]) -> _Result:
+def _refusing[Result](work: Callable[[], Result]) -> Result:
     """Raise what the HTTP client would. A failure of our own keeps its traceback."""
     try:
         return work()

@@ -111,7 +111,7 @@ class Settings:
     limits: Limits = field(default_factory=Limits)
 
     @classmethod
-    def from_environment(cls) -> "Settings":
+    def from_environment(cls) -> Settings:
         """Read the variables that `docs/deployment.md` lists."""
         return cls(
             redis_url=os.environ.get("REDIS_URL", ""),

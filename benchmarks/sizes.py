@@ -86,7 +86,7 @@ def frames(bench):
         link.delete()
         link, _ = _standard(bench, bench.client, 1)
         score = through_client(link, channels, pilots, NOISE, bench.rng(1))
-        for span in map(slice, spans, spans[1:]):
+        for span in map(slice, spans, spans[1:], strict=False):
             seconds = score.seconds[span]
             times = (f"{1e3 * each:.0f}" for each in (seconds.mean(), np.median(seconds), baseline))
             ratio = bench.at_least(baseline / seconds.mean(), target, "{:.1f}x")

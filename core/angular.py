@@ -39,7 +39,10 @@ class AngularGrid:
     def atom(self, index: int) -> Complex:
         """Return d_k, (D,)."""
         a, b, c = map(
-            lambda waves, k: waves[:, k], self._by_entry, np.unravel_index(index, self.points)
+            lambda waves, k: waves[:, k],
+            self._by_entry,
+            np.unravel_index(index, self.points),
+            strict=True,
         )
         return np.asarray((a[:, None, None] * b[:, None] * c).ravel())
 
@@ -62,7 +65,7 @@ class AngularGrid:
             (partial.reshape(-1, self.points[2]) @ cols.T).reshape(*gains.shape[:-3], -1)
         )
 
-    def resampled(self, values: Real, other: "AngularGrid", tapered: bool = False) -> Real:
+    def resampled(self, values: Real, other: AngularGrid, tapered: bool = False) -> Real:
         """Return d^H K d for the atoms of `other`; unless `tapered`, each lag of K counts once.
 
         K is the sum of values[k] d_k d_k^H. Between a grid twice the array's size and any other,

@@ -39,12 +39,12 @@ class Band:
     count: int
 
     @staticmethod
-    def of(frequencies: Real, first: int, count: int) -> "Band":
+    def of(frequencies: Real, first: int, count: int) -> Band:
         """Return the band that all who ask share."""
         return _shared(frequencies.astype(float).tobytes(), first, count)
 
     @staticmethod
-    def covering(frequencies: Real, piece: Piece) -> "Band":
+    def covering(frequencies: Real, piece: Piece) -> Band:
         """Return a band with room for the delays that `piece` shows."""
         period = _period(frequencies)
         if len(frequencies) <= _FEW:
@@ -74,7 +74,7 @@ class Band:
         profile = np.roll(_delay_profile(self.frequencies, piece), -self.first)
         return float(profile[self.count :].sum() / (profile.sum() or 1.0)) + _BETWEEN / 100
 
-    def widened(self, piece: Piece) -> "Band":
+    def widened(self, piece: Piece) -> Band:
         """Return this band, or a wider one if it leaves out much of `piece`."""
         if (outside := self.outside(piece)) <= _TOO_MUCH:
             return self

@@ -15,13 +15,13 @@ class Cost:
     memory: float = 0.0
 
     @classmethod
-    def of(cls, products: float, entries: float = 0.0) -> "Cost":
+    def of(cls, products: float, entries: float = 0.0) -> Cost:
         """Return the cost of complex multiply-adds, and of holding complex entries."""
         return cls(products / _RATE, _COMPLEX_BYTES * entries)
 
-    def __add__(self, other: "Cost") -> "Cost":
+    def __add__(self, other: Cost) -> Cost:
         return Cost(self.seconds + other.seconds, self.memory + other.memory)
 
-    def repeated(self, times: float) -> "Cost":
+    def repeated(self, times: float) -> Cost:
         """Return the cost of doing this several times, one after another."""
         return Cost(self.seconds * times, self.memory)

@@ -70,7 +70,7 @@ class Hardware:
         return self.rf_chains < self.antennas
 
     @property
-    def one_antenna(self) -> "Hardware":
+    def one_antenna(self) -> Hardware:
         """The same surface, as one antenna sees it."""
         return replace(self, antennas=1, rf_chains=1, combiner_states=None)
 
@@ -90,12 +90,12 @@ class Hardware:
         return 1 if self.frequencies is None else len(self.frequencies)
 
     @property
-    def narrowband(self) -> "Hardware":
+    def narrowband(self) -> Hardware:
         """The same hardware on one subcarrier."""
         return replace(self, frequencies=None)
 
     @property
-    def coherent(self) -> "Hardware":
+    def coherent(self) -> Hardware:
         """The same hardware, once its packets' offsets are out."""
         return replace(self, packet_offsets=False, phase_drift=False)
 
@@ -187,7 +187,7 @@ class Hardware:
         combiners = uniform(self.combiner_states, self.rf_chains, self.antennas)
         return self.patterns(combiners, uniform(self.ris_states, self.lines))
 
-    def differences(self, other: "Hardware") -> list[str]:
+    def differences(self, other: Hardware) -> list[str]:
         """Return the names of the attributes in which `other` differs."""
         names = (field.name for field in fields(self))
         return [

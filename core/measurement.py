@@ -63,12 +63,12 @@ class Measurement:
             values = (self._whiteners[pilots] @ values.transpose(1, 2, 0)).transpose(2, 0, 1)
         return values.reshape(len(values), -1)
 
-    def narrowed(self, pilots: Integers | slice, chains: int) -> "Measurement":
+    def narrowed(self, pilots: Integers | slice, chains: int) -> Measurement:
         """Return the measurement that some of these pilots make with their first few chains."""
         rows = self.rows.select(pilots)
         return Measurement(self.hardware, Patterns(rows.combiners[:, :chains], rows.phase_shifts))
 
-    def of_one_antenna(self) -> "Measurement":
+    def of_one_antenna(self) -> Measurement:
         """Return what each antenna of a digital receiver measures."""
         return Measurement(
             self.hardware.one_antenna, Patterns.at_antennas(self.rows.phase_shifts, 1)

@@ -44,14 +44,14 @@ class Observation:
         indices: Integers | None = None,
         symbols: Complex | None = None,
         subcarriers: int = 1,
-    ) -> "Observation":
+    ) -> Observation:
         """Return frames of these `values`, (F S, q, R), and `symbols`, (F S or 1, q)."""
         values = values.reshape(len(values) // subcarriers, subcarriers, -1, patterns.chains)
         if symbols is not None:
             symbols = symbols.reshape(-1, min(len(symbols), subcarriers), symbols.shape[1])
         return cls(patterns, values, indices, symbols)
 
-    def as_one_frame(self) -> "Observation":
+    def as_one_frame(self) -> Observation:
         """Return the snapshots as the subcarriers of one frame."""
         symbols = None if self.symbols is None else self.snapshot_symbols[None]
         return replace(self, values=self.snapshots[None], symbols=symbols)
@@ -67,7 +67,7 @@ class Observation:
         pilots = self.values.shape[2]
         return np.ones((1, pilots)) if self.symbols is None else self.symbols.reshape(-1, pilots)
 
-    def select(self, snapshots: Integers | slice) -> "Observation":
+    def select(self, snapshots: Integers | slice) -> Observation:
         """Return some of the snapshots, as one frame."""
         symbols = None if self.symbols is None else self.snapshot_symbols
         if symbols is not None and len(symbols) > 1:
@@ -75,7 +75,7 @@ class Observation:
         some = self.of_frames(self.patterns, self.snapshots[snapshots], self.indices, symbols)
         return replace(some.as_one_frame(), power_only=self.power_only)
 
-    def without_stand_ins(self) -> "Observation":
+    def without_stand_ins(self) -> Observation:
         """Return power readings with those far below the rest marked as not sent.
 
         Radios report such a value, as -128 dBm, for a packet that they lost.

@@ -102,12 +102,12 @@ class Modes:
     leading: Sequence[Complex] = ()
 
     @classmethod
-    def of(cls, factor: Complex) -> "Modes":
+    def of(cls, factor: Complex) -> Modes:
         """Return those of a covariance F^T conj(F), for F, (n, S), the strongest first."""
         return cls._grouped(_directions(factor), _GROUP_ENDS)
 
     @classmethod
-    def beside(cls, samples: Complex, varying: Complex, ramps: Real) -> "Modes":
+    def beside(cls, samples: Complex, varying: Complex, ramps: Real) -> Modes:
         """Return first those along which offsets move `samples`, (n, S), then those of `varying`.
 
         Errors in the offsets could otherwise make a mode of their own, and so confirm themselves.
@@ -121,7 +121,7 @@ class Modes:
         return cls._grouped(basis, np.add([0, 1, 4], moved.shape[1]).tolist())
 
     @classmethod
-    def _grouped(cls, basis: Complex, ends: Sequence[int]) -> "Modes":
+    def _grouped(cls, basis: Complex, ends: Sequence[int]) -> Modes:
         groups = np.split(basis[:, : len(basis) - 1], ends, axis=1)[:-1]
         return cls([group for group in groups if group.size])
 

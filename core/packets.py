@@ -41,7 +41,7 @@ class Packets:
     apart: bool = False
 
     @classmethod
-    def of(cls, observed: Observation, hardware: Hardware, apart: bool = False) -> "Packets":
+    def of(cls, observed: Observation, hardware: Hardware, apart: bool = False) -> Packets:
         """Return those of frames that were all sent alike."""
         symbols = observed.snapshot_symbols
         symbols = np.broadcast_to(symbols, observed.snapshots.shape[:2])
@@ -91,7 +91,7 @@ class Packets:
             return columns.reshape(frames * columns.shape[1], columns.shape[2], 1)
         return np.ascontiguousarray(columns.swapaxes(1, 2))
 
-    def is_like(self, other: "Packets") -> bool:
+    def is_like(self, other: Packets) -> bool:
         """Return whether the samples of both can be rows of one block."""
         alike = self.samples.shape[::2] == other.samples.shape[::2]
         return alike and self.layout.size == other.layout.size

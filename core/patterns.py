@@ -22,7 +22,7 @@ class Patterns:
     phase_shifts: Complex
 
     @classmethod
-    def at_antennas(cls, phase_shifts: Complex, antennas: int) -> "Patterns":
+    def at_antennas(cls, phase_shifts: Complex, antennas: int) -> Patterns:
         """Return the patterns of a receiver that samples every antenna."""
         identity = np.eye(antennas, dtype=phase_shifts.dtype)
         return cls(np.broadcast_to(identity, (len(phase_shifts), antennas, antennas)), phase_shifts)
@@ -73,7 +73,7 @@ class Patterns:
             len(weights), -1
         )
 
-    def padded(self, columns: int) -> "Patterns":
+    def padded(self, columns: int) -> Patterns:
         """Return these patterns for a channel of `columns` columns; added ones are seen with 1."""
         missing = columns - self.phase_shifts.shape[1]
         if not missing:
@@ -81,15 +81,15 @@ class Patterns:
         ones = np.ones((len(self), missing), self.phase_shifts.dtype)
         return self.with_shifts(np.hstack([self.phase_shifts, ones]))
 
-    def with_shifts(self, phase_shifts: Complex) -> "Patterns":
+    def with_shifts(self, phase_shifts: Complex) -> Patterns:
         """Return these combiners with other phase shifts."""
         return Patterns(self.combiners, phase_shifts)
 
-    def select(self, indices: Integers | slice) -> "Patterns":
+    def select(self, indices: Integers | slice) -> Patterns:
         """Return the pilots at `indices`."""
         return Patterns(self.combiners[indices], self.phase_shifts[indices])
 
-    def followed_by(self, more: "Patterns") -> "Patterns":
+    def followed_by(self, more: Patterns) -> Patterns:
         """Return these pilots, and then `more`."""
         combiners = np.concatenate([self.combiners, more.combiners])
         return Patterns(combiners, np.vstack([self.phase_shifts, more.phase_shifts]))

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import quote
 
 import httpx
@@ -18,8 +18,6 @@ from rispilot._proxies import is_this_machine
 from rispilot._transport import Connection, Fields, Transport
 from rispilot.codec import dumps, encode_array, unpack_array
 from rispilot.packing import MEDIA_TYPE, Bytes, gathered, packed, unpacked
-
-_Written = TypeVar("_Written")
 
 _PASSING = (502, 503)
 _PIECE, _PACKED_BYTES = 2**19, 2**17
@@ -57,7 +55,7 @@ class HttpTransport(Transport):
             if response.headers.get("content-type") == MEDIA_TYPE:
                 return dict(unpacked(body))
             return dict(_decoded(orjson.loads(body or b"{}")))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             raise ServiceError(
                 "The answer is not rispilot's. Check the address.", response.status_code
             ) from None
@@ -177,7 +175,7 @@ def _body(fields: Fields) -> bytes:
     return _written(dumps, _with_arrays(fields, encode_array))
 
 
-def _written(write: Callable[[Any], _Written], document: object) -> _Written:
+def _written[Written](write: Callable[[Any], Written], document: object) -> Written:
     try:
         return write(document)
     except TypeError as error:
@@ -213,5 +211,5 @@ def _refusal(status: int, body: bytes | str) -> ServiceError:
     try:
         problem = orjson.loads(body)
         return refusal(status, str(problem["detail"]), str(problem.get("field", "")))
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         return refusal(status, f"The server answered with status {status} and no problem document.")

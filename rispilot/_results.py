@@ -4,7 +4,7 @@ import sys
 import warnings
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -37,7 +37,7 @@ class Design:
     subcarriers: int | None = None
     combiners: Complex | None = field(default=None, repr=False)
     state_indices: Integers | None = field(default=None, repr=False)
-    users: "list[Design] | None" = field(default=None, repr=False)
+    users: list[Design] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         # `design_id` goes on naming the patterns as designed, so an edit would mislead `estimate`.
@@ -148,17 +148,16 @@ class History:
     warnings: list[list[str]] = field(repr=False)
 
     @classmethod
-    def of(cls, reply: dict[str, Any]) -> "History":
+    def of(cls, reply: dict[str, Any]) -> History:
         """Return a reply's lists as arrays. Old warnings are not issued again."""
         figures = (np.array(reply[name], float) for name in ("predicted_nmse_db", "fit", "snr_db"))
         nmse_db, fit, snr_db = figures
         return cls(np.array(reply["frames"], np.int64), nmse_db, fit, snr_db, reply["warnings"])
 
 
-Result = TypeVar("Result", Design, Estimate, StreamEstimate, Update, Beam, LinkInfo)
-
-
-def result(kind: type[Result], reply: dict[str, Any], *, warn: bool = True) -> Result:
+def result[Result: (Design, Estimate, StreamEstimate, Update, Beam, LinkInfo)](
+    kind: type[Result], reply: dict[str, Any], *, warn: bool = True
+) -> Result:
     """Return `reply` as a `kind`, less any field that a later service has added."""
     fields = {name: _typed(name, value) for name, value in reply.items()}
     if "users" in fields:

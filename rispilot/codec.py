@@ -104,7 +104,7 @@ def _from_binary(dtype: object, shape: object, text: object) -> NDArray[Any]:
         raise CodecError("needs its base64 as a string")
     try:
         raw = pybase64.b64decode_as_bytearray(text, validate=True)
-    except (binascii.Error, ValueError):
+    except binascii.Error, ValueError:
         raise CodecError("is not valid base64; use the standard alphabet on one line") from None
     needed = math.prod(sizes) * np.dtype(DTYPES[dtype]).itemsize
     if len(raw) != needed:

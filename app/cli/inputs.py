@@ -149,7 +149,9 @@ class Inputs:
             return {form: [{"delay": at, "kernel": reordered(tap, entries)} for at, tap in pairs]}
         first = (np.arange(antennas), "M") if form == "kronecker" else (entries, "MN")
         shapes = matrix(roles[0], *first), matrix(roles[1], elements, "N")
-        return {form: dict(zip(roles, map(file.take, names, roles, shapes), strict=True))}
+        return {
+            form: dict(zip(roles, map(file.take, names, roles, shapes, strict=True), strict=True))
+        }
 
     def _taps(self, array: np.ndarray, file: ArrayFile, count: int, size: int) -> np.ndarray:
         taps = self.by_frame(array, "taps", file, MN=size, by_MN=size)

@@ -29,7 +29,7 @@ class Numbering:
     by_column: bool = False
     antenna_fastest: bool = False
 
-    def of(self, file: ArrayFile) -> "Numbering":
+    def of(self, file: ArrayFile) -> Numbering:
         """Return the orders in `file`, which are these unless we wrote it."""
         if BY_COLUMN not in file.arrays:
             # A design of release 0.1.0 has no such mark, and its kernel's index is m * N + n.

@@ -14,7 +14,7 @@ _TERMINAL_SECONDS, _LOG_SECONDS = 0.5, 5.0
 
 
 @contextmanager
-def progress(doing: str, total: int | None = None, unit: str = "") -> Iterator["tqdm[Any]"]:
+def progress(doing: str, total: int | None = None, unit: str = "") -> Iterator[tqdm[Any]]:
     """Yield a bar for `total` steps, or a clock without. It ticks during a long step too."""
     tick = _TERMINAL_SECONDS if sys.stderr.isatty() else _LOG_SECONDS
     style = None if total else "{desc}: {elapsed}"

@@ -64,7 +64,7 @@ def _explained(path: Path) -> Iterator[None]:
     """Each format's library fails in its own ways on a damaged file."""
     try:
         yield
-    except (InputError, ServiceError):
+    except InputError, ServiceError:
         raise
     except Exception as error:
         if "pickle" in str(error) or "Python objects" in str(error):

@@ -37,7 +37,7 @@ class Files:
         self.limits = limits
         self._read: dict[Path, tuple[Contents, dict[str, str]]] = {}
 
-    def open(self, source: str) -> "ArrayFile":
+    def open(self, source: str) -> ArrayFile:
         """Open `FILE`, or `FILE:name` for one of its arrays."""
         stem, _, name = source.rpartition(":")
         named = Path(stem).suffix.lower() in READERS and not Path(source).exists()

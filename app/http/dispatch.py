@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from http import HTTPStatus
-from typing import TypeVar
 
 import numpy as np
 
@@ -31,8 +30,6 @@ from rispilot.app.settings import Settings
 from rispilot.app.store import open_store
 from rispilot.core.estimators import Estimator
 from rispilot.packing import Bytes
-
-Result = TypeVar("Result")
 
 # Work below these sizes takes less time than handing it over would.
 INLINE_BYTES, INLINE_PRODUCTS = 2**15, 2**20
@@ -61,7 +58,7 @@ class Dispatcher:
         self._threads.shutdown(cancel_futures=True)
         self.service.store.close()
 
-    async def light(self, work: Callable[[], Result], inline: bool = False) -> Result:
+    async def light[Result](self, work: Callable[[], Result], inline: bool = False) -> Result:
         """Run brief work, or a trip to the store, on a thread; or at once if it is `inline`."""
         quiet = np.errstate(all="ignore")(work)
         if inline:

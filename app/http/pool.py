@@ -7,7 +7,6 @@ would delay every quick answer. Only a process can be stopped in the middle of i
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Coroutine
 from contextlib import asynccontextmanager, nullcontext
-from typing import TypeVar
 
 from rispilot.app.errors import BusyError, TooLargeError
 from rispilot.app.http.jobs import Job
@@ -16,8 +15,6 @@ from rispilot.app.http.problems import Answer
 from rispilot.app.http.process import Process
 from rispilot.app.http.roster import Roster
 from rispilot.app.settings import Limits
-
-Result = TypeVar("Result")
 
 _LONGEST_WAIT_SECONDS = 120.0
 # Work this brief is left to end by itself, which is quicker than a new process.
@@ -135,7 +132,7 @@ class Pool:
         while True:
             try:
                 await self._employ(Process(), place)
-            except (EOFError, OSError):
+            except EOFError, OSError:
                 self._filled.discard(place)
                 log("pool_process_failed")
                 await asyncio.sleep(1)
@@ -154,7 +151,7 @@ class Pool:
             process.stop()
 
 
-async def _in_time(turn: Awaitable[Result]) -> Result:
+async def _in_time[Result](turn: Awaitable[Result]) -> Result:
     try:
         async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
             return await turn

@@ -39,7 +39,7 @@ def main() -> None:
     os.dup2(2, 1)
     try:
         _serve(jobs, answers)
-    except (BrokenPipeError, ConnectionResetError, EOFError):
+    except BrokenPipeError, ConnectionResetError, EOFError:
         os._exit(0)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
@@ -14,15 +14,13 @@ from rispilot.app.settings import Limits
 from rispilot.codec import Encoding, all_finite, dumps, encode_array
 from rispilot.packing import MEDIA_TYPE, Bytes, packed, unpacked
 
-Request = TypeVar("Request", bound=BaseModel)
-
 # Parsed, a list or an object takes several times the memory of a number.
 _CONTAINER_COST = 4
 _LONGEST_NAME = 40
 _MOST_FIELDS = 64
 
 
-def parse(
+def parse[Request: BaseModel](
     model: type[Request], body: Bytes, limits: Limits, is_packed: bool = False, **path: str
 ) -> Request:
     """Return the request in a `body`, JSON or packed, and in its `path`."""
@@ -54,7 +52,7 @@ def _json(text: bytes, limits: Limits) -> Any:
         raise InputError(f"The body is not valid JSON: {error}.") from None
 
 
-def validated(model: type[Request], document: object) -> Request:
+def validated[Request: BaseModel](model: type[Request], document: object) -> Request:
     """Return `document` as a request, or raise an error that never repeats its arrays."""
     if not isinstance(document, dict):
         raise InputError("The body must be a JSON object.")

@@ -1,7 +1,7 @@
 """The one entrance to the service layer."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,14 +23,12 @@ from rispilot.app.services.stored.catalogue import Catalogue
 from rispilot.app.settings import Limits
 from rispilot.app.store import Store
 
-_Request = TypeVar("_Request")
-_Job = TypeVar("_Job")
 _Operation = Callable[[Any, Catalogue], Reply | None]
 _LIGHT_PRODUCTS = 2**28
 
 
-def _then(
-    read: Callable[[_Request, Catalogue], _Job], run: Callable[[_Job, Catalogue], Reply]
+def _then[Request, Job](
+    read: Callable[[Request, Catalogue], Job], run: Callable[[Job, Catalogue], Reply]
 ) -> _Operation:
     return lambda request, stored: run(read(request, stored), stored)
 

@@ -30,12 +30,12 @@ class Head(NamedTuple):
         """What a commit must match."""
         return self.generation, self.frames, self.lineage
 
-    def advanced(self) -> "Head":
+    def advanced(self) -> Head:
         """Return the head after one more frame."""
         lineage = self.lineage + secrets.token_hex(_STAMP // 2)
         return Head(self.generation, self.frames + 1, lineage[-_STAMP * _STAMPS_KEPT :])
 
-    def descends_from(self, earlier: "Head") -> bool:
+    def descends_from(self, earlier: Head) -> bool:
         """Whether this is surely `earlier` with no or some frames added."""
         end = len(self.lineage) - _STAMP * (self.frames - earlier.frames)
         if self.generation != earlier.generation or not 0 <= end <= len(self.lineage):

@@ -58,7 +58,7 @@ def load(record: bytes, what: str) -> Tree:
         raise damaged
     try:
         return dict(unpacked(body))
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise damaged from None
 
 

@@ -87,7 +87,7 @@ class Connection:
         try:
             single: Any = Redis.from_url(self._url, socket_read_size=2**20, **options)
             single.connection_pool.release(single.connection_pool.get_connection())
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise StoreSetupError("REDIS_URL has an option that is unknown or invalid.") from None
         try:
             # Unlike INFO, every user of a Cluster may ask this.

@@ -7,12 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar, copy_context
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from numba.core import event
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
 _VERSION = hashlib.sha256(_SOURCES).hexdigest()[:8]
@@ -23,7 +21,7 @@ before_compiling: ContextVar[Callable[[], None]] = ContextVar(
 )
 
 
-def compiled(function: _Function) -> _Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` at its first call, cache it on disk, and let it run beside threads."""
     # Machine code holds its callees too, but Numba watches only the function's own file. It names
     # the cached file after the function, so that name carries the version of all of them.
@@ -35,7 +33,7 @@ def compiled(function: _Function) -> _Function:
     )
     dispatcher: Any = decorate(function)
     dispatcher.compile = partial(_uninterrupted, dispatcher.compile)
-    return cast(_Function, dispatcher)
+    return cast(Function, dispatcher)
 
 
 def _uninterrupted(load: Callable[[Any], Any], signature: Any) -> Any:

@@ -173,9 +173,9 @@ def pursue(
         fresh = basis[first + count]
         for r in range(chains):
             for q in range(size // chains):
-                i = np.uint64(q * chains + r)
-                sample = atoms.by_wave[wave, i] * atoms.by_cell[cell, q]
-                fresh[0, i], fresh[1, i] = sample.real, sample.imag
+                place = np.uint64(q * chains + r)
+                sample = atoms.by_wave[wave, place] * atoms.by_cell[cell, q]
+                fresh[0, place], fresh[1, place] = sample.real, sample.imag
         seen = _energy(fresh)
         for row in range(first):
             _take_out(basis[row], fresh)

@@ -103,7 +103,7 @@ class Problem:
             1 / (1 + snr * pilots * hardware.pilot_energy / kernel.size)
         )
 
-    def space(self, pilots: int, single_range: float, double_range: float) -> "SearchSpace":
+    def space(self, pilots: int, single_range: float, double_range: float) -> SearchSpace:
         """Return the problem scaled for a search.
 
         Args:

@@ -31,7 +31,7 @@ class Users:
     weights: Real
 
     @classmethod
-    def of(cls, problems: Problem | Sequence[Problem]) -> "Users":
+    def of(cls, problems: Problem | Sequence[Problem]) -> Users:
         """Return these users at equal weights."""
         problems = [problems] if isinstance(problems, Problem) else problems
         return cls(problems, np.full(len(problems), 1 / len(problems)))
@@ -66,7 +66,7 @@ class Users:
         parts = (search(problem, share, rng) for problem, share in shares if share)
         return reduce(Patterns.followed_by, parts)
 
-    def by_delay(self) -> "Users":
+    def by_delay(self) -> Users:
         """Return narrowband users whose error stands for that of these over their bands."""
         frequencies, elements = self.hardware.frequencies, self.hardware.elements
         problems, weights = [], []
@@ -83,7 +83,7 @@ class Users:
                 weights.append(weight * share)
         return Users(problems, np.array(weights))
 
-    def by_modes(self) -> "Users | None":
+    def by_modes(self) -> Users | None:
         """Return one-antenna users whose error is a digital receiver's, if the kernels allow."""
         if not self.hardware.digital:
             return None

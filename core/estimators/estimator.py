@@ -153,7 +153,7 @@ class Estimator:
         self._variants: dict[bytes, _Prepared] = {}
 
     @classmethod
-    def of(cls, factored: Factored) -> "Estimator":
+    def of(cls, factored: Factored) -> Estimator:
         """Undo `packed`."""
         estimator = cls(lambda: factored.kernel, *factored[1:-1])
         estimator._whole.posterior = factored.posterior
@@ -210,7 +210,7 @@ class Estimator:
         each_sample = np.eye(len(whole.gain)).reshape(-1, len(patterns), patterns.chains)
         return np.asarray(self.measurement.samples(each_sample) @ whole.gain, dtype)
 
-    def with_noise(self, noise_variance: float) -> "Estimator":
+    def with_noise(self, noise_variance: float) -> Estimator:
         """Return the estimator for another noise variance."""
         return Estimator(
             self.kernel, self.hardware, self.patterns, noise_variance, self.calibration

@@ -56,7 +56,7 @@ class Posterior(ABC):
         """Return K A^H (A K A^H + noise I)^-1 y, (k, M, columns), for samples (k, n)."""
         return self.channels(self.innovations(samples))
 
-    def select(self, rows: Integers) -> "Posterior | None":
+    def select(self, rows: Integers) -> Posterior | None:
         """Return the posterior given only the samples at `rows`, if that needs no kernel."""
         return None
 
@@ -144,7 +144,7 @@ class DensePosterior(Posterior):
         inverse = self.whitener.conj().T @ self.whitener
         return np.kron(inverse.real, np.eye(2)) + np.kron(inverse.imag, [[0, -1], [1, 0]])
 
-    def select(self, rows: Integers) -> "DensePosterior":
+    def select(self, rows: Integers) -> DensePosterior:
         count = len(rows)
         basis, upper = np.linalg.qr(self.mixing[rows].conj().T, mode="complete")
         loadings = np.tensordot(basis.T, self.loadings, 1)

@@ -32,7 +32,7 @@ class PacketEstimator:
         kernel: Kernel,
         hardware: Hardware,
         noise_variance: float,
-        coherent: "Callable[[Kernel, float], Estimator]",
+        coherent: Callable[[Kernel, float], Estimator],
     ) -> None:
         self._kernel, self._hardware, self._noise = kernel, hardware, noise_variance
         self._coherent, self._usual = coherent, coherent(kernel, noise_variance)
@@ -46,7 +46,7 @@ class PacketEstimator:
             values[chosen] = aligned(alike, hardware, self._kernel, self._noise)
         return replace(observed, values=values.reshape(observed.values.shape), power_only=False)
 
-    def mmse(self, observed: Observation) -> "Estimate":
+    def mmse(self, observed: Observation) -> Estimate:
         """Return the estimate at the likeliest offsets, with the error of the sparsest frame."""
         hardware, rounding = self._hardware, rounding_of(observed)
         found = self._after(observed, rounding).mmse(self.aligned(observed))
@@ -64,7 +64,7 @@ class PacketEstimator:
         """Return the squared error that the offsets add to that of whole frames."""
         return self._simulated(np.ones((1, pilots)), False, 0.0)
 
-    def _after(self, observed: Observation, rounding: float) -> "Estimator":
+    def _after(self, observed: Observation, rounding: float) -> Estimator:
         """Power ties no subcarrier's phase to the next, and its steps are noise."""
         if not observed.power_only:
             return self._usual

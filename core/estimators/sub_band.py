@@ -80,7 +80,7 @@ class SubBand:
         self.prior = float(np.vdot(self._upper, self._upper @ prior).real)
         self.explained = np.sum([self._explained(each) for each in crosses], axis=0)
 
-    def first(self, rows: int) -> "SubBand":
+    def first(self, rows: int) -> SubBand:
         """Return it for the first `rows` alone, if every subcarrier was sent them alike."""
         part, nodes = copy(self), len(self._upper)
         part._shape, part.explained = (rows, nodes), self.explained[: rows * nodes]

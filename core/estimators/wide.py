@@ -78,7 +78,7 @@ class WidePosterior(Posterior):
         further = by_kind(self.beside, self.kinds, rest).reshape(len(channels), self.antennas, -1)
         return np.dstack([channels, further])
 
-    def select(self, rows: Integers) -> "WidePosterior | None":
+    def select(self, rows: Integers) -> WidePosterior | None:
         """The first pilots of a frame have the first rows of its Cholesky factor."""
         count = len(rows)
         if self.beside.size or len(self.amplitudes) > 1 or (rows != np.arange(count)).any():

@@ -53,7 +53,7 @@ class Modes(NamedTuple):
     """channel = basis @ modes, for a unitary `basis`, (M, M), and independent rows of `modes`."""
 
     basis: Complex
-    kernels: "list[Kernel]"
+    kernels: list[Kernel]
 
 
 class Latent(NamedTuple):
@@ -96,7 +96,7 @@ class Kernel(ABC):
         return self.antennas * self.columns
 
     @property
-    def narrowband(self) -> "Kernel":
+    def narrowband(self) -> Kernel:
         """That of one subcarrier, with nothing to tie it to the others."""
         return self
 
@@ -113,11 +113,11 @@ class Kernel(ABC):
         """Return rows @ K for rows (Q, D)."""
 
     @abstractmethod
-    def restrict(self, columns: slice) -> "Kernel":
+    def restrict(self, columns: slice) -> Kernel:
         """Return the kernel of some of the channel's columns."""
 
     @abstractmethod
-    def scaled(self, gain: float, dtype: type = np.complex128) -> "Kernel":
+    def scaled(self, gain: float, dtype: type = np.complex128) -> Kernel:
         """Return gain * K, held in `dtype`."""
 
     @abstractmethod
@@ -161,7 +161,7 @@ class Kernel(ABC):
         return None
 
     @property
-    def band(self) -> "WideKernel | None":
+    def band(self) -> WideKernel | None:
         """How its first columns vary with frequency. Any others are new on each subcarrier."""
         return None
 

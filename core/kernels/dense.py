@@ -112,7 +112,7 @@ class DenseKernel(Kernel):
 
     def _spectrum(self, dtype: type) -> Real:
         if dtype not in self._shares:
-            unit = (self.matrix * (1 / (self.power(self.columns) or 1.0))).astype(dtype, copy=False)
+            unit = self.scaled(1 / (self.power(self.columns) or 1.0), dtype).dense()
             values = eigvalsh(unit.T, overwrite_a=True, check_finite=False, driver="evd")
             self._shares[dtype] = values[::-1].clip(0).astype(float)
         return self._shares[dtype]

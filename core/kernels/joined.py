@@ -49,7 +49,7 @@ class JoinedKernel(Kernel):
         if np.abs(turned - np.diag(powers)).max() > 1e-13 * powers.max():
             return None
         rights = (DenseKernel(np.full((1, 1), power, complex), 1) for power in powers)
-        return Modes(left.basis, list(map(JoinedKernel, left.kernels, rights)))
+        return Modes(left.basis, list(map(JoinedKernel, left.kernels, rights, strict=True)))
 
     def form(self) -> Form:
         return self.left.form() | {"direct": self.right.dense()}

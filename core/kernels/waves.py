@@ -37,7 +37,7 @@ class WaveKernel(Kernel):
     __array_ufunc__ = None
 
     @classmethod
-    def of(cls, grid: AngularGrid, spectrum: Real) -> "WaveKernel":
+    def of(cls, grid: AngularGrid, spectrum: Real) -> WaveKernel:
         """Return that of a `spectrum` on any `grid`."""
         own = _grid(grid.shape)
         powers = grid.resampled(spectrum, own) / own.atoms
@@ -52,11 +52,11 @@ class WaveKernel(Kernel):
     def __rmatmul__(self, rows: Complex) -> Complex:
         return self.apply(rows)
 
-    def astype(self, *_: Any, **__: Any) -> "WaveKernel":
+    def astype(self, *_: Any, **__: Any) -> WaveKernel:
         """Return it as it is, since it works in the precision of the rows."""
         return self
 
-    def plus(self, factor: Complex, gain: float) -> "WaveKernel":
+    def plus(self, factor: Complex, gain: float) -> WaveKernel:
         """Return it with gain F^H F added, for this `factor` F."""
         gains = np.append(self.gains, np.full(len(factor), gain))
         return replace(
@@ -101,7 +101,7 @@ class WaveKernel(Kernel):
         assert columns.indices(self.columns)[:2] == (0, self.columns)
         return self
 
-    def scaled(self, gain: float, dtype: type = np.complex128) -> "WaveKernel":
+    def scaled(self, gain: float, dtype: type = np.complex128) -> WaveKernel:
         return replace(self, powers=gain * self.powers, gains=gain * self.gains)
 
     def surface_form(self, combiners: Complex) -> Complex:

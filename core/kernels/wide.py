@@ -33,13 +33,13 @@ class WideKernel(Kernel):
         self.antennas, self.columns = terms[0].shape
 
     @classmethod
-    def of_taps(cls, frequencies: Real, delays: Real, kernels: KernelSet) -> "WideKernel":
+    def of_taps(cls, frequencies: Real, delays: Real, kernels: KernelSet) -> WideKernel:
         """Return the kernel of sum_j tap_j exp(-2 pi j f delays[j]), for independent taps."""
         nodes, basis = nodes_for(frequencies, delays, kernels.diagonals.sum(axis=(1, 2)))
         return cls(basis, [Term(tones(frequencies[nodes], delays), np.eye(len(delays)), kernels)])
 
     @property
-    def band(self) -> "WideKernel":
+    def band(self) -> WideKernel:
         return self
 
     @property
@@ -89,7 +89,7 @@ class WideKernel(Kernel):
             (delays[b], self.along(bins[[b]] / len(frequencies) ** 0.5)) for b in np.sort(strong)
         ]
 
-    def on(self, subcarriers: Integers, tolerance: float) -> "WideKernel":
+    def on(self, subcarriers: Integers, tolerance: float) -> WideKernel:
         """Return it for some subcarriers, on nodes that leave each a variance below `tolerance`."""
         basis = self.basis[subcarriers]
         nodes, finer = interpolation(basis @ self._root, tolerance)

@@ -38,7 +38,7 @@ class Accuracy:
     stale: int = 0
 
     @classmethod
-    def blank(cls, size: int) -> "Accuracy":
+    def blank(cls, size: int) -> Accuracy:
         """Return the accuracy before any pilots."""
         return cls(np.zeros(len(_FACTORS_DB)), _test_channels(size))
 
@@ -55,7 +55,7 @@ class Accuracy:
         """The least NMSE to claim. Pilots that repeat cannot confirm what they never see."""
         return min(self.vouched, energy(self.unseen) / self.unseen.size) if self.stale else 0.0
 
-    def measured(self, residuals: LeftOut, entry_error: float) -> "Accuracy":
+    def measured(self, residuals: LeftOut, entry_error: float) -> Accuracy:
         """Take in the residuals of a pilot that was to be random, unless it plainly was not.
 
         Such a residual is exponential, with the mean noise + factor * channel. `entry_error` is
@@ -72,13 +72,13 @@ class Accuracy:
         # One wild residual is believed at once, and must not take for ever to forget.
         return replace(self, log_likelihood=(scores - scores.max()).clip(-_KEPT / 2))
 
-    def observed(self, parts: Sequence[Complex], nmse: float, window: int) -> "Accuracy":
+    def observed(self, parts: Sequence[Complex], nmse: float, window: int) -> Accuracy:
         """Take in the unit rows, (q, D), of a frame's `parts`, and the NMSE claimed for it."""
         unseen = self.unseen + (_test_channels(len(self.unseen)) - self.unseen) / max(window, 32)
         novel = False
         for rows in parts:
             seen = rows @ unseen
-            novel |= power(seen).mean(axis=1).max() > _NOVEL * power(unseen).mean()
+            novel |= bool(power(seen).mean(axis=1).max() > _NOVEL * power(unseen).mean())
             if len(rows) == len(unseen):
                 unseen = np.zeros_like(unseen)
                 continue

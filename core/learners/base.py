@@ -79,7 +79,7 @@ class FrameEstimate(NamedTuple):
     unseen: float = 0.0
 
     @classmethod
-    def of(cls, estimate: Estimate, hardware: Hardware) -> "FrameEstimate":
+    def of(cls, estimate: Estimate, hardware: Hardware) -> FrameEstimate:
         """Return that of a frame that was estimated on its own."""
         unseen = estimate.error / (hardware.antennas * hardware.elements)
         return cls(estimate.channels, estimate.nmse_db, estimate.fit, (), unseen)

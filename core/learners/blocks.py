@@ -75,7 +75,7 @@ class Block:
         """Return r between the rows, (n, n)."""
         return self.correlation.astype(dtype).repeat(self.sizes, axis=1).repeat(self.sizes, axis=0)
 
-    def over(self, level: float) -> "Block":
+    def over(self, level: float) -> Block:
         """Return the block of a channel whose power is divided by `level`."""
         return replace(self, samples=self.samples / level**0.5, noise=self.noise / level)
 

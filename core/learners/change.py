@@ -10,7 +10,7 @@ class ChangeWatch:
     lead: float = 0.0
     frames: int = 0
 
-    def after(self, advantage: float, alarm: float) -> "ChangeWatch":
+    def after(self, advantage: float, alarm: float) -> ChangeWatch:
         """Return the watch after a frame on which a fresh start won by `advantage` nats.
 
         This is a CUSUM, lead <- max(lead + advantage, 0). No frame adds more than half of `alarm`,

@@ -39,7 +39,7 @@ class DirectPath:
     carrier: float = 0.0
 
     @classmethod
-    def blank(cls, hardware: Hardware) -> "DirectPath":
+    def blank(cls, hardware: Hardware) -> DirectPath:
         """Return the path before any frame."""
         return cls(np.zeros((hardware.antennas,) * 2, complex), np.zeros(0, complex))
 
@@ -49,14 +49,14 @@ class DirectPath:
             return False
         return energy(_moment(gain * self.latest) - self.moment) < _STEADY**2 * energy(self.moment)
 
-    def after(self, paths: Complex, gain: complex, lag: float, rate: float) -> "DirectPath":
+    def after(self, paths: Complex, gain: complex, lag: float, rate: float) -> DirectPath:
         """Take in the `paths`, (S, M, 0 or 1), of a frame with `gain`, `lag` after the last."""
         moment, latest = self.moment + rate * (_moment(paths) - self.moment), paths / gain
         comparable = lag and latest.shape == self.latest.shape
         spin = float(np.angle(np.vdot(self.latest, latest))) / lag if comparable else 0.0
         return replace(self, moment=hermitian(moment), latest=latest, spin=spin)
 
-    def after_drift(self, terms: Real, pilots: int) -> "DirectPath":
+    def after_drift(self, terms: Real, pilots: int) -> DirectPath:
         """Take in the drift, (S, 3), of a frame of so many `pilots`. A slight one is no offset."""
         term = turn_per_term(pilots)
         found = float(np.angle(np.exp(1j * term * terms[:, 0]).sum()))

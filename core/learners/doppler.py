@@ -35,7 +35,7 @@ class Doppler:
     interval: float = 1.0
 
     @classmethod
-    def blank(cls, tuning: Tuning, interval: float = 1.0) -> "Doppler":
+    def blank(cls, tuning: Tuning, interval: float = 1.0) -> Doppler:
         """Return the spectrum that gives each octave of speed the same power."""
         count = _OVERSAMPLING * tuning.block_frames
         spectrum = 1 / (np.abs(np.fft.fftfreq(count)) + 1 / count)
@@ -57,12 +57,12 @@ class Doppler:
         shifts = np.fft.fftfreq(len(self.spectrum), self.interval)
         return Profile((np.fft.fftshift(shifts),), np.fft.fftshift(self.spectrum))
 
-    def shifted(self, shift: float) -> "Doppler":
+    def shifted(self, shift: float) -> Doppler:
         """Return it moved by the whole tones nearest to `shift`, in cycles a unit of time."""
         tones = round(shift * self.interval * len(self.spectrum))
         return replace(self, spectrum=np.roll(self.spectrum, tones))
 
-    def for_times(self, times: Real, tuning: Tuning) -> "Doppler":
+    def for_times(self, times: Real, tuning: Tuning) -> Doppler:
         """Return this, or a blank one if the latest of `times` come at another pace."""
         usual = pace(times)
         stray = _STRAY if len(times) > 2 else 1.0
@@ -92,7 +92,7 @@ class Doppler:
         powers = [(tones.conj() * (each @ tones)).real.sum(axis=0).clip(0) for each in by_frames]
         return np.asarray(self.spectrum * len(self.spectrum) / len(tones) * powers)
 
-    def step(self, halves: Real, tuning: Tuning) -> tuple["Doppler", float]:
+    def step(self, halves: Real, tuning: Tuning) -> tuple[Doppler, float]:
         """Take a step of MacKay's fixed point; also return the factor that the power moved by."""
         seen, expected = halves + tuning.inertia / 3
         moved = self.spectrum * seen / expected

@@ -88,7 +88,7 @@ class Evidence:
         part = max(self.by_subcarrier or self.parts, key=lambda each: each.samples.size)
         return Piece(part.snapshots, part.samples.T)
 
-    def in_bins(self, band: Band) -> "Evidence":
+    def in_bins(self, band: Band) -> Evidence:
         """Return it as one part, whose snapshots are the delay bins of `band`."""
         parts, count = self.by_subcarrier or self.parts, len(band.nodes)
         binned = band.binned([Piece(part.snapshots, part.samples.T) for part in parts])

@@ -52,7 +52,7 @@ class Jitter:
     count: int = 0
 
     @classmethod
-    def blank(cls) -> "Jitter":
+    def blank(cls) -> Jitter:
         """Return the jitter of a radio that may do anything."""
         return cls(1.0, 1.0, np.zeros(2), np.zeros((0, 0), complex))
 
@@ -78,7 +78,7 @@ class Jitter:
         overlap = np.vdot(part.rows @ self.channel.T, part.samples[:, : len(self.channel)])
         return complex(np.sign(overlap) * np.sign(latest_gain))
 
-    def after(self, channel: Complex, fitted: Real | None) -> "Jitter":
+    def after(self, channel: Complex, fitted: Real | None) -> Jitter:
         """Return the jitter after an estimate: its roughness, or the `fitted` variances if less."""
         change = 0j
         if channel.shape == self.channel.shape and (overlap := np.vdot(self.channel, channel)):

@@ -58,12 +58,12 @@ class Mixture:
     usual: Real
 
     @classmethod
-    def of(cls, weights: Real, tuning: Tuning) -> "Mixture":
+    def of(cls, weights: Real, tuning: Tuning) -> Mixture:
         """Return a mixture with the least evidence behind it."""
         weights = weights / weights.sum()
         return cls(weights, np.full(len(weights), tuning.least_evidence), weights)
 
-    def refit(self, test: Test, least_weights: Real, tuning: Tuning) -> tuple["Mixture", Outcome]:
+    def refit(self, test: Test, least_weights: Real, tuning: Tuning) -> tuple[Mixture, Outcome]:
         """Return the mixture after `test`, and what it made of that frame.
 
         A weight near zero cannot grow by small steps, so the fit is also tried from lifted ones.

@@ -35,7 +35,7 @@ class Modes:
     rows: float = 0.0
 
     @classmethod
-    def blank(cls, band: Band) -> "Modes":
+    def blank(cls, band: Band) -> Modes:
         """Return the bins themselves, at equal power."""
         return cls(band.frequencies, band.first, band.count, np.eye(len(band.nodes), dtype=complex))
 
@@ -44,7 +44,7 @@ class Modes:
         """The band that they span."""
         return Band.of(self.frequencies, self.first, self.count)
 
-    def after(self, part: Part, noise: float, window: int) -> "Modes":
+    def after(self, part: Part, noise: float, window: int) -> Modes:
         """Take in a frame's `part`, whose samples have the variance `noise`."""
         count, level = len(part.rows), energy(part.samples) / part.samples.size
         noise = min(noise / level, 0.99)

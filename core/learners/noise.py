@@ -34,7 +34,7 @@ class NoiseTrack:
     determined: float = 0.0
 
     @classmethod
-    def blank(cls) -> "NoiseTrack":
+    def blank(cls) -> NoiseTrack:
         """Return the track before any frame."""
         return cls(np.zeros((0, 3)))
 
@@ -69,7 +69,7 @@ class NoiseTrack:
         """The variance plus its deviation. Noise that is taken too low is learned as channel."""
         return self.variance * (1 + self.measured / math.sqrt(max(self._audible[0], 1)))
 
-    def after(self, item: Evidence, number: int, window: int) -> "NoiseTrack":
+    def after(self, item: Evidence, number: int, window: int) -> NoiseTrack:
         """Return the track with frame `number`, and without what it outdates."""
         sample_power = item.white_level / item.parts[0].noise_gain
         kept, guess = self.measurements[self.measurements[:, 0] > number - window], self.variance
@@ -81,7 +81,7 @@ class NoiseTrack:
             kept = _since_change(np.vstack([kept, latest]))
         return replace(self, measurements=kept, guess=guess)
 
-    def with_guess(self, guess: float, determined: float) -> "NoiseTrack":
+    def with_guess(self, guess: float, determined: float) -> NoiseTrack:
         """Return the track with what the likelihood made of a frame."""
         return replace(self, guess=guess, determined=(3 * self.determined + determined) / 4)
 

@@ -26,11 +26,11 @@ class Schedule:
         """Whether the next frame is no lesson, unless it is a surprise."""
         return self.rested + 1 < self.span
 
-    def after_rest(self) -> "Schedule":
+    def after_rest(self) -> Schedule:
         """Return it after a frame that was no lesson."""
         return replace(self, rested=self.rested + 1)
 
-    def after_lesson(self, seen: int, calm: bool, tuning: Tuning) -> "Schedule":
+    def after_lesson(self, seen: int, calm: bool, tuning: Tuning) -> Schedule:
         """Once the link has settled, the span grows by one while all stays `calm`."""
         quiet = self.quiet + 1 if calm else 0
         settled = quiet > tuning.quiet_lessons and seen >= tuning.settling_frames

@@ -56,7 +56,7 @@ class State:
     frames: tuple[Kept, ...] = ()
 
     @classmethod
-    def blank(cls, model: LinkModel, band: Band | None = None) -> "State":
+    def blank(cls, model: LinkModel, band: Band | None = None) -> State:
         """Return the state before any frame. The first frame sets the `band`, if there is one."""
         hardware = model.hardware
         if hardware.frequencies is not None:
@@ -87,20 +87,20 @@ class State:
         """The mean power per channel entry, unmoved by a stray frame."""
         return float(self.powers.clip(max=STRONGEST * typical(self.powers)).mean())
 
-    def with_gains(self, gains: Mapping[int, Gain]) -> "State":
+    def with_gains(self, gains: Mapping[int, Gain]) -> State:
         """Return the state with new gains for the frames at these places in `frames`."""
         frames = list(self.frames)
         for index, gain in gains.items():
             frames[index] = replace(frames[index], gain=gain)
         return replace(self, frames=tuple(frames))
 
-    def counted(self, time: float, window: int, *learned: Kept) -> "State":
+    def counted(self, time: float, window: int, *learned: Kept) -> State:
         """Return the state after a frame at `time`, which may have been `learned` from."""
         kept = (each for each in self.frames if each.number > self.count - window)
         seen = self.seen + len(learned)
         return replace(self, count=self.count + 1, seen=seen, time=time, frames=(*kept, *learned))
 
-    def restarted(self, model: LinkModel) -> "State":
+    def restarted(self, model: LinkModel) -> State:
         """Return the state with nothing left of the frames before the change."""
         since = self.watch.frames
         return replace(
@@ -117,7 +117,7 @@ class State:
             frames=self.frames[-since:],
         )
 
-    def admitting(self, model: LinkModel, item: Evidence) -> tuple["State", Evidence]:
+    def admitting(self, model: LinkModel, item: Evidence) -> tuple[State, Evidence]:
         """Return the state with room in its band for the delays of `item`, and that in its bins.
 
         In a new band the components start again, from the frames that are held.
@@ -152,7 +152,7 @@ class State:
         noise *= item.parts[0].noise_gain * (not item.whole)
         return self.modes.novelty(item.parts[0], noise) if self.modes else 0.0
 
-    def with_modes_of(self, item: Evidence, noise: float, window: int) -> "State":
+    def with_modes_of(self, item: Evidence, noise: float, window: int) -> State:
         """Return the state whose modes, if it has any, have taken in `item`."""
         noise *= item.parts[0].noise_gain * (not item.whole)
         return replace(self, modes=self.modes and self.modes.after(item.parts[0], noise, window))
@@ -167,7 +167,7 @@ class State:
         }
 
     @classmethod
-    def resumed(cls, model: LinkModel, checkpoint: Checkpoint, window: Sequence[Frame]) -> "State":
+    def resumed(cls, model: LinkModel, checkpoint: Checkpoint, window: Sequence[Frame]) -> State:
         """Undo `checkpoint`."""
         state: State = restored(cls.blank(model), "state", checkpoint)
         drifts = np.split(checkpoint["drift"], np.cumsum(checkpoint["kept"][:, 3], dtype=int))

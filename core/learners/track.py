@@ -28,7 +28,7 @@ class Forecast:
     loadings: Complex
 
     @classmethod
-    def without_past(cls, kernel: Matrix, snapshots: int = 1) -> "Forecast":
+    def without_past(cls, kernel: Matrix, snapshots: int = 1) -> Forecast:
         """Return the forecast that knows only the kernel."""
         size = len(kernel)
         return cls(kernel, np.zeros((size, snapshots), complex), np.zeros((0, size), complex))
@@ -74,8 +74,8 @@ class Track:
 
     @classmethod
     def of(
-        cls, block: Block, doppler: Doppler, kernel: Matrix, earlier: "Track | None" = None
-    ) -> "Track":
+        cls, block: Block, doppler: Doppler, kernel: Matrix, earlier: Track | None = None
+    ) -> Track:
         """Return the track of `block`, with whatever products an `earlier` one has made already."""
         dtype = precision(len(kernel), len(block.sizes), block.noise.min())
         rows: Complex = block.rows.astype(dtype, copy=False)
@@ -104,7 +104,7 @@ class Track:
         """Return G^-1."""
         return whitened_precision(self.whitener)
 
-    def revised(self, block: Block, doppler: Doppler) -> "Track":
+    def revised(self, block: Block, doppler: Doppler) -> Track:
         """Return the track of the same rows, with other gains or another Doppler spectrum."""
         return replace(self, block=block, doppler=doppler)
 

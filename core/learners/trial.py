@@ -13,8 +13,6 @@ from rispilot.core.roots import hermitian_root
 
 # The mean's slopes are worked out for so many of the snapshots.
 _MOST_SLOPES = 4
-# An error is followed along at least so many courses over time, and all but this share of it.
-_FEWEST_COURSES, _LEFT_OUT = 12, 0.005
 # The weights for a trial of one kernel.
 ONE = np.ones(1)
 
@@ -38,21 +36,21 @@ class Trial:
     past_noise: Complex
 
     @classmethod
-    def alone(cls, part: Part, kernels: Sequence[Matrix], noise: float) -> "Trial":
+    def alone(cls, part: Part, kernels: Sequence[Matrix], noise: float) -> Trial:
         """Return the trial of a frame that has no past; `noise` sets the precision."""
         rows: Complex = part.rows.astype(precision(part.rows.shape[1], 1, noise))
         grams = [rows @ kernel @ rows.conj().T for kernel in kernels]
         return cls.of_grams(grams, part.samples.shape[1])
 
     @classmethod
-    def of_grams(cls, grams: Sequence[Complex], snapshots: int = 1) -> "Trial":
+    def of_grams(cls, grams: Sequence[Complex], snapshots: int = 1) -> Trial:
         """Return the trial of samples that have no past, and these covariances."""
         stacked, count = np.array(grams, complex), len(grams[0])
         mean, slopes = np.zeros((count, snapshots), complex), np.zeros((len(grams), count, 0))
         return cls(mean, slopes, stacked, np.zeros_like(stacked[0]))
 
     @classmethod
-    def side_by_side(cls, trials: Sequence["Trial"], scales: Real) -> "Trial":
+    def side_by_side(cls, trials: Sequence[Trial], scales: Real) -> Trial:
         """Return one trial of independent ones, whose rows take turns, each at its scale."""
 
         def columns(parts: list[Complex]) -> Complex:
@@ -71,12 +69,12 @@ class Trial:
         )
 
     @classmethod
-    def after(cls, past: Track, part: Part, time: float, kernels: Sequence[Matrix]) -> "Trial":
+    def after(cls, past: Track, part: Part, time: float, kernels: Sequence[Matrix]) -> Trial:
         """Return the trial of a frame at `time`, which `past` predicts as X y.
 
         The error is then sum_t B_t h_t + noise over all the frames, with B_t = -X_t rows_t for
         those of the past. With r = U U^H over their times and C_k = sum_t U[t, k] B_t, a kernel K
-        gives it the covariance sum_k C_k K C_k^H, in which only a few k count.
+        gives it the covariance sum_k C_k K C_k^H.
         """
         block, (count, size) = past.block, part.rows.shape
         forecast, times = past.forecast(time), np.append(block.times, time)
@@ -84,10 +82,9 @@ class Trial:
         factor = hermitian_root(past.doppler.correlation(times, times)).astype(predictor.dtype)
         by_frame = [-predictor[:, span] @ block.rows[span] for span in block.spans]
         mixed = factor.T @ np.array([*by_frame, part.rows]).reshape(len(times), -1)
-        turn = _strongest_mixtures(mixed)
-        by_row = (factor @ turn.T)[block.frame_of].T
-        mixed = (turn @ mixed).reshape(-1, count, size).swapaxes(0, 1)
+        mixed = mixed.reshape(-1, count, size).swapaxes(0, 1)
         mixed = np.array(mixed, precision(size, 1, block.noise.min()), order="C").reshape(-1, size)
+        by_row = factor[block.frame_of].T
         # The mean moves with a kernel's weight as sum_k C_k K v_k, for these v_k.
         root = past.whitener
         pulls = root.conj().T @ (root @ block.samples[:, :_MOST_SLOPES].astype(root.dtype))
@@ -98,7 +95,7 @@ class Trial:
         past_noise = block.noise_through(predictor)
         return cls(part.rows @ forecast.mean, both[:, :, count:], both[:, :, :count], past_noise)
 
-    def mixed(self, weights: Real) -> "Trial":
+    def mixed(self, weights: Real) -> Trial:
         """Return the trial of the one kernel that these `weights` make."""
         slopes = np.zeros((1, len(self.mean), 0))
         return Trial(self.mean, slopes, weighted(weights, self.grams)[None], self.past_noise)
@@ -106,12 +103,3 @@ class Trial:
     def covariance(self, weights: Real) -> Complex:
         """Return that of the prediction's error, before this frame's own noise."""
         return np.asarray(weighted(weights, self.grams) + self.past_noise)
-
-
-def _strongest_mixtures(rows: Complex) -> Complex:
-    """Return orthonormal mixtures of `rows`, (k, len(rows)), that hold nearly all their power."""
-    if len(rows) <= _FEWEST_COURSES:
-        return np.eye(len(rows), dtype=rows.dtype)
-    powers, vectors = np.linalg.eigh(rows @ rows.conj().T)
-    faint = int(np.searchsorted(powers.cumsum(), _LEFT_OUT * powers.sum()))
-    return np.asarray(vectors[:, min(faint, len(rows) - _FEWEST_COURSES) :].conj().T)

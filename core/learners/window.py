@@ -88,7 +88,7 @@ class Window:
             return frame.evidence.covering(snapshots)
         return self.modes.part(frame.evidence.parts[0], snapshots)
 
-    def in_bins(self, rows: int) -> "Window":
+    def in_bins(self, rows: int) -> Window:
         """Return it with a column for each delay bin, and steps that visit so many `rows`."""
         return replace(self, modes=None, tuning=replace(self.tuning, step_rows=rows))
 

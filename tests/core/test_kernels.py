@@ -34,7 +34,7 @@ def pair(request, rng):
         return JoinedKernel(DenseKernel(left, M), DenseKernel(right, M)), matrix
     terms = 3 if request.param == "sum" else 1
     bs, ris = (np.array([covariance(rng, size) for _ in range(terms)]) for size in (M, N))
-    return KroneckerKernel(bs, ris), sum(map(np.kron, bs, ris))
+    return KroneckerKernel(bs, ris), sum(map(np.kron, bs, ris, strict=True))
 
 
 @pytest.mark.parametrize("small_size", [1000, 0], ids=["small", "large"])

@@ -107,7 +107,7 @@ def test_a_track_made_from_the_frame_before_is_the_same(model, rng, change):
     assert np.allclose(track.gram, rows @ later[2] @ rows.conj().T)
 
 
-def test_a_trial_over_many_frames_keeps_nearly_all_of_the_error(rng):
+def test_a_trial_over_many_frames_has_the_error_of_the_forecast(rng):
     spectrum, times, kernel = rng.random(64) ** 8, np.arange(30.0), covariance(rng, 20)
     doppler, part = Doppler(spectrum / spectrum.sum()), normal(rng, 3, 20)
     over_time = np.full(30, 2), times, doppler.correlation(times, times), np.ones(1)
@@ -115,7 +115,7 @@ def test_a_trial_over_many_frames_keeps_nearly_all_of_the_error(rng):
     track = Track.of(block, doppler, kernel)
     trial = Trial.after(track, Part(np.arange(1), part, b"", normal(rng, 3, 1), 1), 30, [kernel])
     exact = part @ track.forecast(30).covariance @ part.conj().T
-    assert np.linalg.norm(trial.covariance([1]) - exact) < 0.05 * np.linalg.norm(exact)
+    assert np.linalg.norm(trial.covariance([1]) - exact) < 1e-3 * np.linalg.norm(exact)
 
 
 def test_the_scatter_is_the_likelihoods_slope(model, rng):

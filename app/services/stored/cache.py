@@ -2,12 +2,9 @@
 
 import threading
 from collections import OrderedDict
-from typing import Generic, TypeVar
-
-Value = TypeVar("Value")
 
 
-class SizedCache(Generic[Value]):
+class SizedCache[Value]:
     """The newest entry stays even when it alone is over the budget."""
 
     def __init__(self, budget: int) -> None:

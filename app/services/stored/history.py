@@ -19,7 +19,7 @@ class Entry(NamedTuple):
     warnings: list[str]
 
     @classmethod
-    def of(cls, record: bytes, link: str) -> "Entry":
+    def of(cls, record: bytes, link: str) -> Entry:
         """Undo `record`."""
         return cls(**records.load(record, f"the history of link {link}"))
 
@@ -44,7 +44,7 @@ class Summary(NamedTuple):
     warned: Entry | None
 
     @classmethod
-    def of(cls, record: bytes) -> "Summary | None":
+    def of(cls, record: bytes) -> Summary | None:
         """Undo `record`. A missing or damaged one is none, and the next frame makes another."""
         try:
             tree = records.load(record, "a summary")
@@ -54,7 +54,7 @@ class Summary(NamedTuple):
         return cls(Entry(**tree["latest"]), tree["stored_at"], tree["recent_nmse_db"], warned)
 
     @classmethod
-    def after(cls, before: "Summary | None", entry: Entry) -> "Summary":
+    def after(cls, before: Summary | None, entry: Entry) -> Summary:
         """Return the summary once the frame of `entry` has come."""
         recent = [*(before.recent_nmse_db if before else ()), round(entry.predicted_nmse_db, 2)]
         warned = entry if entry.warnings else before.warned if before else None

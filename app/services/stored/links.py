@@ -62,7 +62,7 @@ class Tail(NamedTuple):
     frames: int = 0
     seconds: float = 0.0
 
-    def after(self, seconds: float) -> "Tail":
+    def after(self, seconds: float) -> Tail:
         """Return it with one more frame; empty if that one is due a checkpoint."""
         longer = Tail(self.frames + 1, self.seconds + seconds)
         return Tail() if longer.frames > _LONGEST_TAIL or longer.seconds > _TAIL_SECONDS else longer
@@ -78,13 +78,13 @@ class Learned(NamedTuple):
     learner: Learner
     estimate: Complex | None = None
 
-    def after(self, frame: Frame) -> tuple["Learned", FrameEstimate]:
+    def after(self, frame: Frame) -> tuple[Learned, FrameEstimate]:
         """Return what is learned once `frame` has come, and that frame's whole estimate."""
         learner, estimate = suited(self.learner, frame).learn(frame)
         shown = shown_subcarrier(learner.model.hardware)
         return Learned(learner, estimate.channels[shown].copy()), estimate
 
-    def replayed(self, frames: Sequence[Frame]) -> "Learned":
+    def replayed(self, frames: Sequence[Frame]) -> Learned:
         """Return what is learned once all these `frames` have come."""
         return reduce(lambda learned, frame: learned.after(frame)[0], frames, self)
 
@@ -115,7 +115,7 @@ class Link:
         """Its settings."""
         return self.learner.model
 
-    def after(self, frame: Frame) -> tuple["Link", FrameEstimate]:
+    def after(self, frame: Frame) -> tuple[Link, FrameEstimate]:
         """Return the link with one more frame, and that frame's estimate."""
         started = time.monotonic()
         learned, estimate = self.learned.after(frame)
@@ -224,7 +224,7 @@ def _caught_up(
         learner = BY_TAG[checkpoint["tag"]](blank.model).resume(checkpoint["state"], window)
     except NewerFormatError:
         raise
-    except (RecordError, KeyError):
+    except RecordError, KeyError:
         return None  # The frames are the durable part, and a checkpoint can be made from them.
     return Learned(learner, checkpoint.get("estimate")).replayed(frames[end:])
 

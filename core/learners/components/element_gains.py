@@ -45,7 +45,7 @@ class ElementGains:
         scatter: tuple[Complex, Complex],
         samples: float,
         rate: float,
-    ) -> "ElementGains":
+    ) -> ElementGains:
         """Move the logs x by damped Fisher scoring, and their variance v by MacKay's update.
 
             s = P^T diag((A - B) K), F = P^T (B * conj(K B K)) P / samples

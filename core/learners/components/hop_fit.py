@@ -138,7 +138,7 @@ def apart(blocks: Sequence[Block], nodes: int, room: int, rng: np.random.Generat
         for block in blocks
         for start in range(0, block.samples.shape[1], nodes)
     ]
-    largest = max(len(block.sizes) * min(block.sizes.max(), _MOST_ROWS) for block in blocks)
+    largest = max(len(block.sizes) * min(int(block.sizes.max()), _MOST_ROWS) for block in blocks)
     chosen = np.sort(rng.permutation(len(singles))[: max(room // largest, 2)])
     return [_thinned(singles[index], rng) for index in chosen]
 

@@ -95,7 +95,7 @@ class Spectra:
         tuning: Tuning,
         fade: float,
         extra_noise: float = 0.0,
-    ) -> "Spectra":
+    ) -> Spectra:
         """Step the recent one on `batch`, as seen through `rows`.
 
         It first falls back toward the lasting one, since a step that multiplies could never bring

@@ -29,12 +29,12 @@ class Offsets(NamedTuple):
     values: Real
     doubts: Real
 
-    def latest(self, packets: int) -> "Offsets":
+    def latest(self, packets: int) -> Offsets:
         """Return those of the last so many packets."""
         first = len(self.doubts) - packets
         return Offsets(self.values[:, first:], self.doubts[first:])
 
-    def followed_by(self, values: Real) -> "Offsets":
+    def followed_by(self, values: Real) -> Offsets:
         """Return these, and then first guesses for more packets."""
         doubts = np.append(self.doubts, np.zeros(values.shape[1]))
         return Offsets(np.concatenate([self.values, values], axis=1), doubts)

@@ -46,7 +46,7 @@ class Prior:
     jitter: float
 
     @classmethod
-    def blank(cls, model: LinkModel) -> "Prior":
+    def blank(cls, model: LinkModel) -> Prior:
         """Return one of unit powers. A starting kernel gives it its plane waves."""
         grid = grid_of(model.hardware)
         spectrum, ones = spectra.flat(grid), np.ones(MOST_GROUPS)
@@ -59,7 +59,7 @@ class Prior:
             spectrum *= spectra.hedged(grid.spectrum(matrix).clip(0) / matrix.trace().real, TUNING)
         return cls(spectrum / spectrum.sum(), _WHITE, ones, ones, still(1.0), still(1.0), 1.0, 0.0)
 
-    def scaled_to(self, block: PacketBlock, aligned: Complex, noise: float | None) -> "Prior":
+    def scaled_to(self, block: PacketBlock, aligned: Complex, noise: float | None) -> Prior:
         """Return it at the powers that a first frame shows, given its samples roughly `aligned`."""
         total = varying = float(power(aligned).mean())
         if block.direct_rows.size and aligned.shape[1] > 1:
@@ -75,7 +75,7 @@ class Prior:
             jitter=max(_NOISE / 3 * varying / total, block.rounding),
         )
 
-    def for_times(self, times: Real) -> "Prior":
+    def for_times(self, times: Real) -> Prior:
         """Return it, or with nothing known of time if the latest `times` come at another pace."""
         paced = self.doppler.for_times(times, TUNING)
         if paced is self.doppler:
