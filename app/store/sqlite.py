@@ -274,7 +274,10 @@ class SqliteStore(Store):
         if self._path is not None:
             self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         db = sqlite3.connect(
-            self._path or ":memory:", _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            self._path or ":memory:",
+            timeout=_BUSY_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
         )
         try:
             # Without fullfsync, macOS leaves a synced commit in the drive's own cache.
