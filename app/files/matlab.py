@@ -33,7 +33,7 @@ def read_mat(path: Path, guard: Guard) -> Contents:
             variables = [stream for _, stream in io.matlab.varmats_from_mat(source)]
         guard(sum(map(_unpacked_bytes, variables)))
     for variable in variables:
-        for name, value in io.loadmat(variable).items():
+        for name, value in io.loadmat(variable, spmatrix=False).items():
             if not name.startswith("__"):
                 _add(contents, name, value, guard)
     return contents

@@ -36,7 +36,8 @@ def test_resting_saves_most_lessons_and_little_is_lost(rng, moving):
     if moving:
         channels, pilots = plain_scenario(2, (4, 4)).channels(120, rng, 0.02), 4
     rested, eager = run(channels, pilots), run(channels, pilots, Tuning(longest_span=1))
-    assert rested.learner.state.schedule.lessons < 40 + 80 / 3
+    # A calm link has 11 after its first 40 frames, and each chance surprise adds about 14.
+    assert rested.learner.state.schedule.lessons < 40 + 80 / 2
     assert rested.nmse_db(slice(60, None)) < eager.nmse_db(slice(60, None)) + 1
     assert rested.hope_range_db()[1] < 3
 

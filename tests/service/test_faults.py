@@ -306,7 +306,7 @@ def test_a_store_and_a_backup_of_format_3_keep_their_times_and_bands(tmp_path):
             strongest = max(taps, key=lambda tap: tap["kernel"].trace().real)
             assert strongest["delay"] == pytest.approx(1e-6 / 3)
             assert np.sign(strongest["kernel"][1, 0]) == pytest.approx(1j, abs=0.1)
-    with sqlite3.connect(stored / "rispilot.sqlite3") as store:
+    with closing(sqlite3.connect(stored / "rispilot.sqlite3")) as store, store:
         touched = store.execute("UPDATE designs SET used = ? RETURNING key", (time.time(),))
         (design_id,) = touched.fetchone()
     with Local(stored) as local:

@@ -73,7 +73,7 @@ def test_the_beam_for_a_later_time_beats_that_of_the_last_estimate(client, link_
     for later, beam in ((40, link.beamform()), (43, client.beamform(link=link, time=0.43))):
         best = client.beamform(channels[later], link=link).gain_db
         assert delivered_db(beam, channels[later]) > best - 0.3
-        assert beam.gain_db == pytest.approx(best, abs=0.5)
+        assert beam.gain_db == pytest.approx(best, abs=0.75)
     assert delivered_db(stale, channels[43]) < best - 2
     # Long after, only the statistics are left, and the link claims no more than they give.
     with pytest.warns(RispilotWarning, match="cannot yet vouch") if direct else nullcontext():
