@@ -73,6 +73,13 @@ def fewest_terms(bs: Complex) -> Real:
     return np.asarray(shares)
 
 
+def distinct_terms(bs: Complex) -> Real:
+    """Return such shares for a term of each distinct covariance; some clusters have the same."""
+    term_of = np.unique(bs, axis=0, return_inverse=True)[1].ravel()
+    members = np.equal.outer(term_of, np.unique(term_of))
+    return np.asarray(members / np.sqrt(members.sum(axis=0)))
+
+
 def summed(bs: Complex, ris: Complex) -> Kernel:
     """Return the sum of kron(bs[t], ris[t]), as a whole matrix if it is small."""
     kernel = KroneckerKernel(bs, ris)

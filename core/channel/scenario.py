@@ -7,7 +7,7 @@ import numpy as np
 
 from rispilot.core.arrays import Complex, Real, power
 from rispilot.core.channel.antennas import PlanarArray
-from rispilot.core.channel.pairs import ClusterPairs, fewest_terms, summed
+from rispilot.core.channel.pairs import ClusterPairs, distinct_terms, fewest_terms, summed
 from rispilot.core.channel.rays import Hop
 from rispilot.core.cost import Cost
 from rispilot.core.delays import tones
@@ -58,7 +58,7 @@ class Scenario:
         shares = fewest_terms(bs := self._at_bs())
         dtype = self._precision(shares.shape[1])
         if dtype is np.complex64 and 2 * shares.shape[1] > len(bs):
-            shares = np.eye(len(bs))  # Few are saved, and a cluster's own term has a low rank.
+            shares = distinct_terms(bs)  # Few more, and each has a low rank at the BS.
         user = np.hstack(self._roots[self.user_ris], dtype=dtype)
         user *= self._gain
         ris = _terms(self._roots[self.ris_bs], user, shares, dtype)
@@ -190,10 +190,10 @@ def _terms(roots: list[Complex], user: Complex, shares: Real, dtype: type) -> Co
         # The columns up to the diagonal are worked out, and mirrored.
         rows, end = slice(start, start + step), min(start + step, size)
         each = np.array([(root[rows].conj() @ root[:end].T).conj() for root in roots])
-        mixed = shares.T.astype(each.real.dtype) @ each[:-1].reshape(len(shares), -1).view(
-            each.real.dtype
-        )
-        slab = mixed.view(dtype).reshape(-1, *each.shape[1:]) * each[-1]
+        real = each.real.dtype
+        clusters = each[:-1].reshape(len(shares), -1).view(real)
+        mixed = (shares.T.astype(real) @ clusters).view(dtype)
+        slab = mixed.reshape(-1, *each.shape[1:]) * each[-1]
         terms[:, rows, :end] = slab
         terms[:, :start, rows] = slab[:, :, :start].conj().swapaxes(1, 2)
     return terms

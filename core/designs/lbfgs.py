@@ -23,8 +23,9 @@ def minimise(
     evaluations: int,
     first_step: float,
     good_enough: Callable[[float, float], bool],
+    trusting: bool = False,
 ) -> Real:
-    """Return a point no worse than `start`.
+    """Return a point no worse than `start`, unless `trusting`.
 
     Args:
         cost: gives the value and the gradient; an infinite value rejects the point.
@@ -32,21 +33,20 @@ def minimise(
         evaluations: the most calls of `cost` after the first.
         first_step: the length of the first trial step, and the scale of the longest.
         good_enough: given the value and its fall over the last few steps, whether to stop.
+        trusting: if the last step was good at once, end with one more whose cost is not asked.
     """
     point, (value, gradient) = start, cost(start)
     pairs: deque[tuple[Real, Real, float]] = deque(maxlen=max(evaluations // 4, _LEAST_MEMORY))
-    longest = _LONGEST * first_step
+    longest, at_once = _LONGEST * first_step, False
     values = deque([np.inf, value], maxlen=_PATIENCE + 1)
     while evaluations > 0 and gradient.any() and not good_enough(value, values[0] - value):
-        direction = _direction(gradient, pairs, first_step)
-        # On a plateau the curvature is near zero, and would call for a step far out of range.
-        direction *= min(longest / (float(np.linalg.norm(direction)) or 1.0), 1.0)
+        direction, at_once = _direction(gradient, pairs, first_step, longest), True
         for _ in range(min(_MOST_HALVINGS, evaluations)):
             evaluations -= 1
             trial_value, trial_gradient = cost(point + direction)
             if trial_value <= value + _SUFFICIENT * float(gradient @ direction):
                 break
-            direction *= 0.3
+            direction, at_once = 0.3 * direction, False
         else:
             if not pairs and first_step < 1e-4:
                 break
@@ -59,10 +59,14 @@ def minimise(
             pairs.append((direction, change, curvature))
         point, value, gradient = point + direction, trial_value, trial_gradient
         values.append(value)
+    if trusting and at_once and pairs:
+        return point + _direction(gradient, pairs, first_step, longest)
     return point
 
 
-def _direction(gradient: Real, pairs: deque[tuple[Real, Real, float]], first_step: float) -> Real:
+def _direction(
+    gradient: Real, pairs: deque[tuple[Real, Real, float]], first_step: float, longest: float
+) -> Real:
     direction, weights = -gradient, []
     if not pairs:
         direction /= np.abs(direction).max()  # Its squares may underflow.
@@ -73,4 +77,5 @@ def _direction(gradient: Real, pairs: deque[tuple[Real, Real, float]], first_ste
     direction *= pairs[-1][2] / max(float(pairs[-1][1] @ pairs[-1][1]), 1e-36)
     for step, change, curvature in pairs:
         direction += (weights.pop() - float(change @ direction) / curvature) * step
-    return direction
+    # On a plateau the curvature is near zero, and would call for a step far out of range.
+    return direction * min(longest / (float(np.linalg.norm(direction)) or 1.0), 1.0)

@@ -18,9 +18,9 @@ _SINGLE_RANGE, _DOUBLE_RANGE = 3e5, 1e10
 _NEPERS_PER_DB = math.log(10) / 10
 # The search ends this close to the bound, or once it stalls; near the bound it is less patient.
 _CLOSE_DB, _NEAR_DB, _STALLED_DB = 0.07, 0.27, 0.004
-# Where a gradient takes about a second, this is close enough.
-_HUGE_PRODUCTS, _HUGE_CLOSE_DB = 3e9, 0.35
 _FIRST_STEP_RADIANS = 0.05
+# Where a gradient takes about a second, the first step is bolder, and the last starts this close.
+_HUGE_PRODUCTS, _HUGE_FIRST_STEP_RADIANS, _HUGE_CLOSE_DB = 2.5e9, 0.13, 0.4
 # Keeps the noise of two chains invertible when their combiners meet.
 _OWN_NOISE = 1e-4
 _MOST_PRODUCTS = 15 * 10**9
@@ -186,7 +186,8 @@ def refine(
     """
     cost, hardware = LogError(users, start, hold_states), users.hardware
     kernel = users.problems[0].cascaded.footprint
-    close_db = _HUGE_CLOSE_DB if _is_huge(kernel, len(start)) else _CLOSE_DB
+    huge = _is_huge(kernel, len(start))
+    close_db = _HUGE_CLOSE_DB if huge else _CLOSE_DB
 
     def good_enough(value: float, fall: float) -> bool:
         gap = value / _NEPERS_PER_DB - bound_db
@@ -194,8 +195,9 @@ def refine(
         return gap < close_db or fall / _NEPERS_PER_DB < least
 
     evaluations = min(evaluations, _most_evaluations(hardware, kernel, len(start)))
-    first_step = _FIRST_STEP_RADIANS * math.sqrt(len(cost.start))
-    best = minimise(cost, cost.start, evaluations, first_step, good_enough)
+    radians = _HUGE_FIRST_STEP_RADIANS if huge else _FIRST_STEP_RADIANS
+    first_step = radians * math.sqrt(len(cost.start))
+    best = minimise(cost, cost.start, evaluations, first_step, good_enough, trusting=huge)
     if best is cost.start and (hold_states or not hardware.discrete):
         return start
     (antennas, _), (lines, _) = cost.settings(best)
@@ -209,10 +211,9 @@ def _is_huge(kernel: Footprint, pilots: int) -> bool:
 def _most_evaluations(hardware: Hardware, kernel: Footprint, pilots: int) -> int:
     """With thousands of rows or a huge kernel a gradient is dear, and the start is good anyway."""
     rows, size = pilots * hardware.rf_chains, hardware.antennas * hardware.elements
-    products = rows**2 * (rows + min(size, 2048)) + pilots * kernel.entries // (
-        3 + 3 * kernel.single
-    )
-    return max(_MOST_PRODUCTS // products, 3)
+    factoring = rows**2 * (rows + min(size, 2048))
+    crossing = pilots * kernel.entries // (6 if kernel.single else 3)
+    return max(_MOST_PRODUCTS // (factoring + crossing), 3)
 
 
 def refine_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
@@ -222,6 +223,6 @@ def refine_cost(hardware: Hardware, kernel: Footprint, pilots: int) -> Cost:
         gradient = 3 * pilots * kernel.entries + 4 * rows**2 * hardware.columns + 4 * rows**3
     else:
         gradient = 2 * pilots * kernel.entries + 4 * rows**2 * hardware.size + rows**3
-    usual = min(_most_evaluations(hardware, kernel, pilots), 5 if _is_huge(kernel, pilots) else 20)
+    usual = min(_most_evaluations(hardware, kernel, pilots), 4 if _is_huge(kernel, pilots) else 20)
     # Most searches are in single precision.
     return Cost.of((usual + 1) * gradient * (0.5 if kernel.single else 0.7))
