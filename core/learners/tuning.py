@@ -54,7 +54,7 @@ class Tuning:
     # After so many frames, and so many lessons with no surprise, those may grow apart.
     settling_frames: int = 80
     quiet_lessons: int = 8
-    longest_span: int = 12
+    longest_span: int = 24
     # They come in every frame while the recent fits have this much of the weight.
     restless_weight: float = 0.4
     # With this much, a filter steps between them too.
