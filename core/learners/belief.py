@@ -177,8 +177,11 @@ class Belief:
         """Return that of these snapshots in the latest frames, if any has them."""
         if not (indices := self.window.track(snapshots)):
             return None
-        block, earlier = self.block(indices, snapshots), self._earlier.get(snapshots.tobytes())
-        return Track.of(block, self.state.doppler, blend.of(snapshots), earlier)
+        model = self.block(indices, snapshots), self.state.doppler, blend.of(snapshots)
+        if self.state.schedule.span == 1:
+            return Track.of(*model)
+        # Between lessons the kernel stays, and so do its products with the earlier frames.
+        return Track.continued(*model, self._earlier.get(snapshots.tobytes()))
 
     def block(self, indices: Sequence[int], snapshots: Integers) -> Block:
         """Return the block to track by.

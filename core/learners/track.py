@@ -73,23 +73,36 @@ class Track:
     _latest: dict[tuple[float, int | None], Forecast] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(
-        cls, block: Block, doppler: Doppler, kernel: Matrix, earlier: Track | None = None
+    def of(cls, block: Block, doppler: Doppler, kernel: Matrix) -> Track:
+        """Return the track of `block`."""
+        rows = _working_rows(block, kernel)
+        cross = rows @ kernel.astype(rows.dtype, copy=False)
+        return cls(block, doppler, kernel, cross, hermitian_product(cross, rows))
+
+    @classmethod
+    def continued(
+        cls, block: Block, doppler: Doppler, kernel: Matrix, earlier: Track | None
     ) -> Track:
-        """Return the track of `block`, with whatever products an `earlier` one has made already."""
-        dtype = precision(len(kernel), len(block.sizes), block.noise.min())
-        rows: Complex = block.rows.astype(dtype, copy=False)
-        known = earlier._shared_rows(block, kernel, dtype) if earlier else 0
-        cross = rows[known:] @ kernel.astype(rows.dtype, copy=False)
-        if earlier is None or not known:
-            return cls(block, doppler, kernel, cross, hermitian_product(cross, rows))
-        gram: Complex = np.zeros((len(rows),) * 2, dtype)
-        gram[:known, :known] = earlier.gram[-known:, -known:]
-        gram[known:] = (cross.conj() @ rows.T).conj()
-        cross = np.concatenate([earlier.cross[-known:], cross])
+        """Return it with whatever products an `earlier` one of this kind has made already.
+
+        Each product is of one frame, or two, so it has the same bits whenever it is made. A link
+        that has been read from its store then goes on exactly as one that stayed in memory.
+        """
+        rows, spans = _working_rows(block, kernel), block.spans
+        cross, gram = np.empty_like(rows), np.zeros((len(rows),) * 2, rows.dtype)
+        if earlier and (known := earlier._shared_rows(block, kernel, rows.dtype)):
+            cross[:known] = earlier.cross[-known:]
+            gram[:known, :known] = earlier.gram[-known:, -known:]
+            spans = spans[-1:]
+        matrix, conjugate = kernel.astype(rows.dtype, copy=False), rows.conj()
+        for span in spans:
+            cross[span] = rows[span] @ matrix
+            for other in block.spans:
+                if other.start <= span.start:
+                    gram[span, other] = cross[span] @ conjugate[other].T
         return cls(block, doppler, kernel, cross, hermitian(gram))
 
-    def _shared_rows(self, block: Block, kernel: Matrix, dtype: type) -> int:
+    def _shared_rows(self, block: Block, kernel: Matrix, dtype: np.dtype) -> int:
         """Return the rows of `block` before its last frame, if its own end with those; else 0."""
         known = int(block.sizes[:-1].sum())
         alike = kernel is self.kernel and dtype == self.cross.dtype
@@ -135,3 +148,8 @@ class Track:
         predictors = inverse * variances[:, None]
         noise = power(predictors) @ self.block.noise
         return LeftOut(power(predictors @ self.block.samples), (variances - noise).clip(0), noise)
+
+
+def _working_rows(block: Block, kernel: Matrix) -> Complex:
+    dtype = precision(len(kernel), len(block.sizes), block.noise.min())
+    return block.rows.astype(dtype, copy=False)

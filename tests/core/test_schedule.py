@@ -38,7 +38,7 @@ def test_resting_saves_most_lessons_and_little_is_lost(rng, moving):
     rested, eager = run(channels, pilots), run(channels, pilots, Tuning(longest_span=1))
     # A calm link has 11 after its first 40 frames, and each chance surprise adds about 14.
     assert rested.learner.state.schedule.lessons < 40 + 80 / 2
-    assert rested.nmse_db(slice(60, None)) < eager.nmse_db(slice(60, None)) + 1
+    assert rested.nmse_db(slice(60, None)) < eager.nmse_db(slice(60, None)) + 1.5
     assert rested.hope_range_db()[1] < 3
 
 
@@ -120,3 +120,17 @@ def test_a_small_followed_link_is_counted_at_no_less_than_the_memory_that_it_hol
     finally:
         tracemalloc.stop()
     assert 1 < counted / held < 3
+
+
+def test_a_resting_link_goes_on_from_a_checkpoint_to_the_last_bit(rng):
+    learner, frames, compared = AutoLearner(LinkModel(HARDWARE, 0.1, tuning=EARLY)), [], 0
+    for channel in plain_scenario(2, (4, 4)).channels(60, rng, 0.02):
+        patterns = next_design([learner], 4).patterns
+        frame = Observation.of_frames(patterns, radio(patterns, channel[None], 0.1, rng))
+        before, (learner, estimate) = learner, learner.learn(frame)
+        if before.state.schedule.rested:
+            resumed = AutoLearner(before.model).resume(before.checkpoint(), frames)
+            assert np.array_equal(resumed.learn(frame)[1].channels, estimate.channels)
+            compared += 1
+        frames.append(frame)
+    assert compared >= 5

@@ -102,7 +102,7 @@ def test_a_track_made_from_the_frame_before_is_the_same(model, rng, change):
     rows = np.concatenate([block.rows[-sum(SIZES[:-1]) :], normal(rng, SIZES[-1], 5)])
     rows[1] *= 1 + (change == "rows")
     later = replace(block, rows=rows), doppler, 2 * kernel if change == "kernel" else kernel
-    track = Track.of(*later, earlier=Track.of(*model))
+    track = Track.continued(*later, Track.continued(*model, None))
     assert np.allclose(track.cross, rows @ later[2])
     assert np.allclose(track.gram, rows @ later[2] @ rows.conj().T)
 
