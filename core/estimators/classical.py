@@ -19,6 +19,9 @@ from rispilot.core.measurement import RANK_TOLERANCE, Measurement
 
 _FINE_GRID_SIZE = 1024
 _SPARSE = 0.4
+# Grouped elements give some atoms the same samples but for scale. With this power of their norms,
+# the best seen of them wins, whose gain is the smallest.
+_NORMALISING = 0.999
 # OMP shares its snapshots among so many. Numba knows which cores this process may use.
 _THREADS = min(numba.config.NUMBA_NUM_THREADS, 4)
 
@@ -54,7 +57,7 @@ def matching_pursuit(measurement: Measurement, noise_variance: float) -> Solver:
     atoms, floor = _dictionary(measurement, grid), rows * noise_variance
     # A channel that needs more atoms is not sparse enough for so few pilots. Only the first are
     # kept then, as the later ones fit its rest.
-    sparse, first = int(_SPARSE * rows), max(rows**2 // grid.size, 1)
+    sparse, first = int(_SPARSE * rows), rows**2 // grid.size
     most = min(max(sparse + 1, first), rows, grid.size)
 
     def solve(samples: Complex) -> Complex:
@@ -135,7 +138,7 @@ def _dictionary(measurement: Measurement, grid: AngularGrid) -> Dictionary:
         seen -= power(pulled).reshape(len(pulled), -1).T
     # Atoms that the pilots barely see would be picked for noise, and then blown up.
     least = max(0.1 * float(seen.mean()), _faintest(measurement) ** 2)
-    weights = (least / np.maximum(seen, least)).astype(np.float32)
+    weights = ((least / np.maximum(seen, least)) ** _NORMALISING).astype(np.float32)
     # The search is in single precision, whatever the patterns' scale.
     combiners, shifts = (
         each / (np.abs(each).max() or 1.0) for each in (patterns.combiners, patterns.phase_shifts)

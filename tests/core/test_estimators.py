@@ -120,6 +120,20 @@ def test_omp_recovers_plane_waves_from_few_pilots(rng):
     )
 
 
+@pytest.mark.parametrize(
+    ("tile", "pilots"), [((1, 2), 40), ((2, 2), 40), ((1, 8), 40), ((1, 1), 2)]
+)
+def test_omp_is_no_worse_than_no_estimate_where_it_cannot_tell_waves_apart(rng, tile, pilots):
+    m, r, c = np.indices((2, 8, 8))
+    groups = (r[0] // tile[0] * 8 + c[0] // tile[1]).ravel()
+    hardware, slopes = Hardware(2, 64, (8, 8), groups=groups), rng.random((100, 3, 3))
+    waves = np.exp(2j * np.pi * np.tensordot(slopes, [m, r, c], 1))
+    channels, patterns = waves.sum(axis=1).reshape(-1, 2, 64), hardware.draw(pilots, rng)
+    received = Observation.of_frames(patterns, radio(patterns, channels, 0.01, rng))
+    found = estimator_for(None, patterns, 0.01, hardware).classical(received, "omp")
+    assert nmse_db(found, channels) < 0.1
+
+
 @pytest.mark.parametrize("name", ["ls", "omp"])
 def test_a_direct_path_does_not_leak_into_a_classical_estimate(rng, name):
     hardware = Hardware(2, 12, (3, 4), direct_path=True)
