@@ -77,6 +77,8 @@ def _add_hdf5(contents: Contents, prefix: str, group: Any, guard: Guard) -> None
         kind = np.bytes_(node.attrs.get("MATLAB_class", b"double"))
         if isinstance(node, h5py.Group) and kind == b"struct":
             _add_hdf5(contents, f"{name}.", node, guard)
+        elif isinstance(node, h5py.Group) and "MATLAB_sparse" in node.attrs:
+            _add(contents, name, _sparse(node, guard), guard)
         elif (
             isinstance(node, h5py.Dataset)
             and kind.startswith(_NUMERIC_CLASSES)
@@ -89,3 +91,15 @@ def _add_hdf5(contents: Contents, prefix: str, group: Any, guard: Guard) -> None
             )
         else:
             contents.skipped.append(name)
+
+
+def _sparse(group: Any, guard: Guard) -> Any:
+    """MATLAB keeps compressed columns, and leaves out the values and rows if all are zero."""
+    from scipy import sparse
+
+    _add_hdf5(parts := Contents(), "", group, guard)
+    values, rows, starts = (np.ravel(parts.arrays.get(key, ())) for key in ("data", "ir", "jc"))
+    shape = int(group.attrs["MATLAB_sparse"]), len(starts) - 1
+    matrix = sparse.csc_array((values, rows.astype(int), starts.astype(int)), shape)
+    matrix.check_format()
+    return matrix

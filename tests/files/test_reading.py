@@ -171,6 +171,23 @@ def test_mat_7_3_gives_the_same_array_as_version_5(tmp_path, rng):
     assert np.array_equal(read(tmp_path / "new.mat:run.h"), array)
 
 
+@pytest.mark.parametrize("fault", [None, "zeros", "row"])
+def test_a_sparse_matrix_in_mat_7_3(tmp_path, fault):
+    with h5py.File(path := tmp_path / "k.mat", "w", userblock_size=512) as file:
+        file["K/jc"] = np.array([0, 0, 0] if fault == "zeros" else [0, 1, 2], np.uint64)
+        if fault != "zeros":
+            file["K/data"] = np.array([2j, 3]).view([("real", float), ("imag", float)])
+            file["K/ir"] = np.array([7 if fault else 2, 0], np.uint64)
+        file["K"].attrs.update(MATLAB_class=np.bytes_("double"), MATLAB_sparse=np.uint64(3))
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+    if fault == "row":
+        with pytest.raises(InputError, match="cannot be read"):
+            read(path)
+    else:
+        assert np.array_equal(read(path), np.array([[0, 3], [0, 0], [2j, 0]]) * (not fault))
+
+
 def test_several_arrays_are_listed_and_one_can_be_picked(tmp_path):
     io.savemat(path := tmp_path / "a:b.mat", {"K": MATRIX, "I": sparse.eye(2)})
     with pytest.raises(InputError, match=r"'K' \(2 x 2\), 'I' \(2 x 2\).*:name"):
