@@ -1,6 +1,7 @@
 """The transport to a server: HTTP, sent again where that may help, and the WebSocket stream."""
 
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any
@@ -32,6 +33,7 @@ class HttpTransport(Transport):
     def __init__(self, http: httpx.Client, retries: int) -> None:
         self._http, self._retries = http, retries
         self._base = str(http.base_url).rstrip("/")
+        weakref.finalize(self, http.close)
 
     def call(self, route: str, fields: Fields) -> dict[str, Any]:
         if self._http.is_closed:
