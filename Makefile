@@ -1,5 +1,5 @@
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --only-binary :all:
+INSTALL := $(BIN)/python -m pip install --quiet --only-binary :all: --no-compile
 # The settings that make the service's own processes fast.
 AS_IN_THE_POOL := OPENBLAS_NUM_THREADS=1 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=268435456
 
@@ -18,7 +18,7 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf build
-	$(INSTALL) --no-deps --no-build-isolation --no-compile --target build/installed .
+	$(INSTALL) --no-deps --no-build-isolation --target build/installed .
 	cd build/installed && ../../$(BIN)/mypy --config-file ../../pyproject.toml --cache-dir ../../.mypy_cache -p rispilot
 	cd build/installed && ../../$(BIN)/lint-imports --no-cache ../../pyproject.toml
 	rm -rf build
@@ -26,6 +26,7 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	@scripts/install-redis
 	$(BIN)/python -m benchmarks $(ARGS)
+	$(if $(ARGS),,$(MAKE) test ARGS="-m sweep")
 
 # Needs uv. Names and versions only, so that no registry's address is recorded.
 COMPILE := uv pip compile pyproject.toml --quiet --universal --no-header --no-annotate

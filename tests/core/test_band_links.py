@@ -39,7 +39,7 @@ def test_a_link_learns_a_fixed_hop_that_has_delays(rng):
     assert -6 < ours.hope_db(LATE) < 3
 
 
-@pytest.mark.parametrize("chains", [1, 2])
+@pytest.mark.parametrize("chains", [1, pytest.param(2, marks=pytest.mark.sweep)])
 def test_a_moving_user_is_followed_no_worse_than_on_one_subcarrier(chains, rng):
     hardware, hopes = replace(SMALL, rf_chains=chains), []
     for site, user in (("b", 9), ("b", 30), ("a", 9)):

@@ -245,6 +245,7 @@ def test_any_frames_leave_a_usable_kernel(kind, hardware, frames, window, noise,
         assert values[0] > -1e-4 * values[-1] and learner.problem.noise_variance > 0
 
 
+@pytest.mark.sweep
 def test_a_walking_user_is_followed():
     channels = site("a_walk", 110)[0]
     noise = 0.1 * np.mean(np.abs(site("a_walk")[0]) ** 2)
@@ -284,6 +285,7 @@ def test_many_samples_teach_a_kernel_with_no_structure(rng):
     assert 0.8 < learned.power(36) / 72 < 1.4
 
 
+@pytest.mark.sweep
 def test_a_digital_link_is_not_taken_in_by_a_fixed_hop(rng):
     kernel, hardware = cdl_kernel(), Hardware(4, 64, (8, 8), rf_chains=4)
     learner, estimates = AutoLearner(LinkModel(hardware, 0.1)), []

@@ -42,6 +42,7 @@ def test_resting_saves_most_lessons_and_little_is_lost(rng, moving):
     assert rested.hope_range_db()[1] < 3
 
 
+@pytest.mark.sweep
 def test_a_resting_link_follows_a_change_as_well_as_an_eager_one():
     kernels, losses, lessons = (
         [cdl_kernel(2, (4, 4), "CDL-D", 0.5, turn) for turn in (-40, 40)],

@@ -199,6 +199,7 @@ def test_coupled_arrays_are_learned(rng):
     assert with_it.nmse_db(LATE) < min(known.nmse_db + 2.5, without.nmse_db(LATE) - 0.5)
 
 
+@pytest.mark.sweep
 def test_gains_that_take_up_a_second_path_do_not_hide_it():
     """Rounding moves a single run by 5 dB. With no doubt of the gains, these users lose 10."""
     reached = []

@@ -17,6 +17,7 @@ from tests.support.cases import (
     sensing,
     textbook_gain,
 )
+from tests.support.marks import long_on_http
 
 KERNEL, GEOMETRY = cdl_kernel(3, (3, 4)), {"antennas": 3, "elements": (3, 4)}
 SIDES = {"bs": cdl_kernel(3, (1, 1), "CDL-C"), "ris": cdl_kernel(1, (3, 4), "CDL-C")}
@@ -125,6 +126,7 @@ def test_a_chain_that_repeats_another_adds_nothing(client, rng):
 
 
 @both
+@long_on_http
 def test_a_link_learns(client, link_id, rng, chains):
     link = client.create_link(link_id, rf_chains=chains, **GEOMETRY)
     known = client.design(KERNEL, pilots=8, snr_db=10, rf_chains=chains, **GEOMETRY)

@@ -8,6 +8,7 @@ import pytest
 from rispilot import InputError, Local, RispilotWarning
 from tests.support.cases import nmse_db, normal, radio
 from tests.support.links import through_client
+from tests.support.marks import long_on_http
 
 GEOMETRY = {"antennas": 2, "elements": (4, 4)}
 PLAIN = {"coupling": False, "element_patterns": False}
@@ -41,6 +42,7 @@ def test_walks_have_the_scenarios_kernel_and_no_more_than_the_users_doppler():
 
 
 @pytest.mark.filterwarnings("ignore:fit is")
+@long_on_http
 def test_uneven_frames_are_followed_by_their_times(client, link_id, rng):
     times = np.cumsum(rng.choice([1.0, 1.0, 2.0, 3.5], 51)) * 1e-3
     tones = np.exp(2j * np.pi * np.outer(times[:50], [20, -13, 4]))
@@ -60,6 +62,7 @@ def test_uneven_frames_are_followed_by_their_times(client, link_id, rng):
 
 
 @pytest.mark.parametrize("direct", [0.0, 8.0])
+@long_on_http
 def test_the_beam_for_a_later_time_beats_that_of_the_last_estimate(client, link_id, rng, direct):
     tones = np.exp(2j * np.pi * np.outer(np.arange(44), [0.06, -0.04, 0.11]))
     channels = np.tensordot(tones[:, :2], normal(rng, 2, 2, 16), 1)

@@ -5,6 +5,7 @@ import pytest
 
 from rispilot import InputError
 from tests.support.cases import cdl_kernel, gaussian_channels, nmse_db, radio, textbook_nmse_db
+from tests.support.marks import long_on_http
 
 GEOMETRY = {"antennas": 2, "elements": (4, 4)}
 KERNELS = [
@@ -60,6 +61,7 @@ def test_a_target_is_for_the_worst_user(client):
     assert worst[0] <= -10 < worst[1]
 
 
+@long_on_http
 def test_links_on_one_schedule_get_their_probes_and_learn(client, link_id, rng):
     links = [client.create_link(f"{link_id}.{user}", **GEOMETRY) for user in range(3)]
     channels = np.stack([gaussian_channels(rng, kernel, 2, 50) for kernel in KERNELS], axis=1)

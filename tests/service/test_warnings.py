@@ -9,6 +9,7 @@ import pytest
 from rispilot import InputError, NotFoundError, RispilotWarning
 from tests.support.cases import cdl_kernel, gaussian_channels, normal, plain_scenario, radio
 from tests.support.extremes import Extremes
+from tests.support.marks import long_on_http
 
 GEOMETRY, KERNEL = {"antennas": 2, "elements": (4, 5)}, cdl_kernel(2, (4, 5))
 ROW = {"antennas": 1, "elements": 4, "kernel": np.eye(4), "snr_db": 10}
@@ -98,6 +99,7 @@ def warned(client, design, channels, rng, **fields):
 
 
 @pytest.mark.parametrize("kind", ["independent", "still", "narrow band", "wide band"])
+@long_on_http
 def test_fit_seldom_warns_of_a_correct_request(client, rng, kind):
     design = client.design(KERNEL, pilots=16, snr_db=10, **GEOMETRY)
     assert sum(bool(warned(client, design, rows_of(kind, rng), rng)) for _ in range(200)) < 4
@@ -143,6 +145,7 @@ def test_fit_names_only_the_causes_that_the_request_allows(client, link_id, rng)
 
 
 @pytest.mark.parametrize("first", range(0, 60, 20))
+@long_on_http
 def test_extreme_scales_are_served_or_refused_and_never_fail(client, link_id, first):
     served = 0
     for seed in range(first, first + 20):
