@@ -3,15 +3,16 @@
 On matrices of our sizes, NumPy's and SciPy's thread pools slow each other many times over.
 """
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import scipy.linalg  # noqa: F401 - loads SciPy's BLAS, so that it is found
 from threadpoolctl import ThreadpoolController
 
+from rispilot.core.locks import Lock
+
 _LIBRARIES = ThreadpoolController().select(user_api="blas").lib_controllers
-_lock = threading.Lock()
+_lock = Lock()
 _inside: set[object] = set()
 _original: list[int] = []
 
@@ -21,7 +22,7 @@ def one_blas_thread() -> Iterator[None]:
     """The setting belongs to the whole process, so the last caller to leave restores it."""
     caller = object()
     try:
-        with _lock:
+        with _lock.held():
             _inside.add(caller)
             _original[:] = _original or [library.num_threads for library in _LIBRARIES]
             for library in _LIBRARIES:
@@ -36,7 +37,7 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def _leave(caller: object) -> None:
-    with _lock:
+    with _lock.held():
         _inside.discard(caller)
         if not _inside:
             for library, threads in zip(_LIBRARIES, _original, strict=False):

@@ -2,7 +2,6 @@
 
 import math
 import re
-import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from rispilot.app.errors import (
     StoreFullError,
     StoreSetupError,
 )
+from rispilot.core.locks import Lock
 
 TIMEOUT_SECONDS = 2.0
 # A call that moves much data gets a further time-out for each of these.
@@ -36,7 +36,7 @@ class Connection:
     def __init__(self, url: str) -> None:
         if not url.startswith(("redis://", "rediss://", "unix://")):
             raise InputError("REDIS_URL must start with redis://, rediss:// or unix://.")
-        self._url, self._lock = url, threading.Lock()
+        self._url, self._lock = url, Lock()
         # redis-py fixes the time-out for each client, so there is one for each doubling of it.
         self._clients: dict[int, Any] = {}
         self._scripts: dict[str, Any] = {}
@@ -61,7 +61,7 @@ class Connection:
         """Yield a client with the patience to move `size` bytes, and translate its errors."""
         doublings = math.ceil(math.log2(max(size / _BYTES_PER_TIMEOUT, 1)))
         try:
-            with self._lock:
+            with self._lock.held():
                 if time.monotonic() < self._resting_until:
                     raise _away("it timed out a moment ago")
                 client = self._clients.get(doublings) or self._connect(2**doublings)

@@ -2,7 +2,6 @@
 
 import os
 import sqlite3
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,6 +26,7 @@ from rispilot.app.store.base import (
     Standing,
     Store,
 )
+from rispilot.core.locks import Lock
 
 # Records sit apart from the columns that change often, as SQLite rewrites whole rows.
 _SCHEMA = """
@@ -68,7 +68,7 @@ class SqliteStore(Store):
     """One connection, used by one thread at a time. Without a path, state lives in memory."""
 
     def __init__(self, path: Path | None) -> None:
-        self._path, self._lock = path, threading.Lock()
+        self._path, self._lock = path, Lock()
         self._connection: sqlite3.Connection | None = None
 
     def ping(self) -> None:
@@ -81,7 +81,7 @@ class SqliteStore(Store):
                 raise _read_only()
 
     def close(self) -> None:
-        with self._lock:
+        with self._lock.held():
             if self._connection is not None:
                 self._connection.close()
             self._connection = None
@@ -252,7 +252,7 @@ class SqliteStore(Store):
     def _transaction(self, kind: str = "read") -> Iterator[sqlite3.Connection]:
         """A `write` survives a crash of the service; a `durable` one also a loss of power."""
         try:
-            with self._lock:
+            with self._lock.held():
                 db = self._connection = self._connection or self._connect()
                 if kind != "read":
                     db.execute(f"PRAGMA synchronous = {'FULL' if kind == 'durable' else 'NORMAL'}")

@@ -31,7 +31,12 @@ def local():
 def python(code, **variables):
     command = [sys.executable, "-c", code]
     return subprocess.run(
-        command, env=clean_environment(**variables), capture_output=True, text=True, check=True
+        command,
+        env=clean_environment(**variables),
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=120,
     )
 
 
@@ -216,3 +221,22 @@ def test_a_design_that_cannot_be_scored_is_not_stored(local, monkeypatch):
     with pytest.raises(ServiceError, match="stored nothing"):
         local.design(KERNEL, antennas=2, elements=6, pilots=4, snr_db=10, method="random")
     assert not stored
+
+
+def test_an_interrupt_never_leaves_a_lock_held():
+    code = """
+import signal
+from rispilot.core.locks import Lock
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+locks = [Lock() for _ in range(2000)]
+for lock in locks:
+    try:
+        signal.setitimer(0, 5e-5)
+        while True:
+            with lock.held():
+                pass
+    except KeyboardInterrupt:
+        pass
+print(sum(lock._lock.locked() for lock in locks))
+"""
+    assert python(code).stdout.split() == ["0"]

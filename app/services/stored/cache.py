@@ -1,7 +1,8 @@
 """A least-recently-used cache, bounded by the bytes that its values hold."""
 
-import threading
 from collections import OrderedDict
+
+from rispilot.core.locks import Lock
 
 
 class SizedCache[Value]:
@@ -10,11 +11,11 @@ class SizedCache[Value]:
     def __init__(self, budget: int) -> None:
         self._budget, self._total = budget, 0
         self._entries: OrderedDict[str, tuple[Value, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = Lock()
 
     def get(self, key: str) -> Value | None:
         """Return the value, which counts as a use."""
-        with self._lock:
+        with self._lock.held():
             if key not in self._entries:
                 return None
             self._entries.move_to_end(key)
@@ -22,7 +23,7 @@ class SizedCache[Value]:
 
     def put(self, key: str, value: Value, size: int) -> Value:
         """Keep `value`, and return it."""
-        with self._lock:
+        with self._lock.held():
             self._total += size - self._entries.pop(key, (value, 0))[1]
             self._entries[key] = value, size
             while self._total > self._budget and len(self._entries) > 1:
@@ -31,5 +32,5 @@ class SizedCache[Value]:
 
     def drop(self, key: str) -> None:
         """Forget a value, if it is there."""
-        with self._lock:
+        with self._lock.held():
             self._total -= self._entries.pop(key, (None, 0))[1]

@@ -2,10 +2,9 @@
 
 import math
 import secrets
-import threading
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -38,6 +37,7 @@ from rispilot.core.learners import (
 )
 from rispilot.core.learners.choice import BY_TAG
 from rispilot.core.learners.cost import frame_cost, held_bytes
+from rispilot.core.locks import Lock
 from rispilot.core.patterns import Patterns
 
 # A checkpoint is far larger than a frame. One is written when it would spare a reader this much.
@@ -147,11 +147,11 @@ class LinkCache:
     def __init__(self, store: Store, limits: Limits) -> None:
         self._store, self._limits = store, limits
         self._cache: SizedCache[Link] = SizedCache(limits.link_cache_bytes)
-        self._writers = [threading.Lock() for _ in range(64)]
+        self._writers = [Lock() for _ in range(64)]
 
-    def writing(self, link: str) -> threading.Lock:
+    def writing(self, link: str) -> AbstractContextManager[None]:
         """Return the lock that spares this process's threads from racing for one link."""
-        return self._writers[hash(link) % len(self._writers)]
+        return self._writers[hash(link) % len(self._writers)].held()
 
     def current(self, link: str) -> Link:
         """Return the link as it stands now."""
