@@ -88,18 +88,17 @@ class Track:
         Each product is of one frame, or two, so it has the same bits whenever it is made. A link
         that has been read from its store then goes on exactly as one that stayed in memory.
         """
-        rows, spans = _working_rows(block, kernel), block.spans
+        rows, spans, first = _working_rows(block, kernel), block.spans, 0
         cross, gram = np.empty_like(rows), np.zeros((len(rows),) * 2, rows.dtype)
         if earlier and (known := earlier._shared_rows(block, kernel, rows.dtype)):
             cross[:known] = earlier.cross[-known:]
             gram[:known, :known] = earlier.gram[-known:, -known:]
-            spans = spans[-1:]
+            first = len(spans) - 1
         matrix, conjugate = kernel.astype(rows.dtype, copy=False), rows.conj()
-        for span in spans:
+        for frame, span in enumerate(spans[first:], first):
             cross[span] = rows[span] @ matrix
-            for other in block.spans:
-                if other.start <= span.start:
-                    gram[span, other] = cross[span] @ conjugate[other].T
+            for other in spans[: frame + 1]:
+                gram[span, other] = cross[span] @ conjugate[other].T
         return cls(block, doppler, kernel, cross, hermitian(gram))
 
     def _shared_rows(self, block: Block, kernel: Matrix, dtype: np.dtype) -> int:
