@@ -1,3 +1,4 @@
+import gc
 import json
 import pickle
 
@@ -50,6 +51,24 @@ def test_failures_are_typed_and_only_passing_ones_are_retried(response, error, a
         client.links()
     assert len(calls) == attempts
     assert vars(pickle.loads(pickle.dumps(caught.value))) == vars(caught.value)
+
+
+def test_a_forgotten_client_closes_its_connections_once_its_links_are_gone(server, link_id):
+    class Connections(httpx.HTTPTransport):
+        closed = False
+
+        def close(self):
+            self.closed = True
+            super().close()
+
+    connections = Connections()
+    link = Client(server.url, transport=connections).create_link(link_id, **SMALL)
+    gc.collect()
+    assert link.info().frames == 0
+    assert not connections.closed
+    del link
+    gc.collect()
+    assert connections.closed
 
 
 def test_numpy_values_go_anywhere_and_a_batch_keeps_its_axis(client):

@@ -1,6 +1,7 @@
 import struct
 import subprocess
 import zipfile
+from contextlib import contextmanager
 
 import h5py
 import numpy as np
@@ -154,18 +155,24 @@ def test_what_is_written_reads_back_exactly(tmp_path, rng, suffix):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@contextmanager
+def mat_7_3(path):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        yield file
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+
+
 def test_mat_7_3_gives_the_same_array_as_version_5(tmp_path, rng):
     array = normal(rng, 2, 3, 4)
     io.savemat(
         tmp_path / "old.mat", {"h": array, "note": "text", "cells": np.array([1, "a"], object)}
     )
-    with h5py.File(tmp_path / "new.mat", "w", userblock_size=512) as file:
+    with mat_7_3(tmp_path / "new.mat") as file:
         file["run/h"] = np.ascontiguousarray(array.T).view([("real", float), ("imag", float)])
         file["run"].attrs["MATLAB_class"] = np.bytes_("struct")
         file["note"] = np.array([116], np.uint16)
         file["note"].attrs["MATLAB_class"] = np.bytes_("char")
-    with (tmp_path / "new.mat").open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
     assert np.array_equal(read(tmp_path / "old.mat"), array)
     assert np.array_equal(read(tmp_path / "new.mat"), array)
     assert np.array_equal(read(tmp_path / "new.mat:run.h"), array)
@@ -173,14 +180,12 @@ def test_mat_7_3_gives_the_same_array_as_version_5(tmp_path, rng):
 
 @pytest.mark.parametrize("fault", [None, "zeros", "row"])
 def test_a_sparse_matrix_in_mat_7_3(tmp_path, fault):
-    with h5py.File(path := tmp_path / "k.mat", "w", userblock_size=512) as file:
+    with mat_7_3(path := tmp_path / "k.mat") as file:
         file["K/jc"] = np.array([0, 0, 0] if fault == "zeros" else [0, 1, 2], np.uint64)
         if fault != "zeros":
             file["K/data"] = np.array([2j, 3]).view([("real", float), ("imag", float)])
             file["K/ir"] = np.array([7 if fault else 2, 0], np.uint64)
         file["K"].attrs.update(MATLAB_class=np.bytes_("double"), MATLAB_sparse=np.uint64(3))
-    with path.open("r+b") as file:
-        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
     if fault == "row":
         with pytest.raises(InputError, match="cannot be read"):
             read(path)
