@@ -94,6 +94,15 @@ def test_a_new_link_finds_the_best_beam_and_claims_no_more(
     assert not any(update.warnings for update in trial.updates[4:])
 
 
+def test_a_young_link_does_not_vouch_for_a_beam_far_from_those_that_it_tried(local):
+    # In this draw the tried beams come as expected, while new ones fall up to 3.8 dB short.
+    rng, kind = np.random.default_rng([26, 9, 27]), Radio(step_db=0.25)
+    channels = kind.channels("b", rng.integers(160), 30, 0.01 * np.arange(2001))[:13]
+    link = local.create_link("tile", **kind.settings(LOSSY))
+    trial = run_link(link, kind, channels, LOSSY, 16, rng)
+    assert trial.warned[trial.overclaimed > 1].all()
+
+
 def test_a_link_keeps_up_with_people_and_recovers_from_a_sudden_change(local, rng):
     walks = [RSSI.channels("b", user, 25, 0.01 * np.arange(40), SHAPE) for user in (3, 90)]
     link = local.create_link("tile", **RSSI.settings(OPPOSITE, SHAPE))

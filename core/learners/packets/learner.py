@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from rispilot.core.arrays import Complex, Real, decibels, power
+from rispilot.core.arrays import Complex, Real, decibels, energy, power
 from rispilot.core.designs import Beam, Problem, beamform
 from rispilot.core.estimators import Calibration
 from rispilot.core.hardware import Unknowable
@@ -195,6 +195,11 @@ class PacketLearner(Learner):
         channels, shifts = self._channels(belief), np.vstack([beam.phase_shifts, tried])
         heard = Patterns.at_antennas(shifts, hardware.antennas).observe(channels)
         gains = power(heard).mean(axis=(0, 2))
+        # Where the beam differs from the best one tried, it meets the error that the packets show.
+        change = energy(beam.phase_shifts - tried[gains[1:].argmax()])
+        missed = self._progress.missed
+        if missed * power(belief.mean).mean() * change > _UNTRIED * (1 - missed) * gains[0]:
+            return False
         if gains[0] < gains[1:].max() * 10 ** (_BEYOND_DB / 10):
             return True
         rows = np.kron(np.eye(len(belief.covariance) // hardware.elements), beam.phase_shifts)
