@@ -20,6 +20,7 @@ SECTIONS = (
     "watching",
     "ablation",
     "scaling",
+    "radios",
     "load",
 )
 

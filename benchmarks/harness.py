@@ -1,5 +1,6 @@
 """Cases, clocks, a running service, and tables that mark each miss."""
 
+import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
@@ -17,7 +18,7 @@ from rispilot.core.hardware import Hardware
 from rispilot.core.kernels import DenseKernel
 from rispilot.core.warmup import warm_up
 from tests.support.cases import cdl_kernel
-from tests.support.servers import Server
+from tests.support.servers import COMMAND, Server
 
 NOISE = 0.1
 
@@ -110,6 +111,9 @@ class Bench(ExitStack):
     @cached_property
     def client(self):
         return self.enter_context(Client(self.server.url))
+
+    def command(self, *words):
+        subprocess.run([COMMAND, *words], cwd=self.folder, check=True, capture_output=True)
 
     def design(self, case, repeats=3, **fields):
         """Time a design through HTTP. Each call has a new scale, so no kernel was seen before."""

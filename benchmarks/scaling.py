@@ -1,13 +1,10 @@
-"""Each feature through each interface, at the usual size and at about ten times that."""
-
-import subprocess
+"""Designs and estimates through each interface, at the usual size and at about ten times that."""
 
 import numpy as np
 
 from benchmarks.harness import Case, timed
 from rispilot import Local
 from tests.support.cases import gaussian_channels, normal, radio
-from tests.support.servers import COMMAND
 
 USUAL, WIDE = Case(model="CDL-C", turn=17), Case(4, (16, 16), "CDL-C", turn=17)
 
@@ -18,11 +15,7 @@ def _ms(work):
 
 
 def _command(bench, line):
-    return _ms(
-        lambda: subprocess.run(
-            [COMMAND, *line.split()], cwd=bench.folder, check=True, capture_output=True
-        )
-    )
+    return _ms(lambda: bench.command(*line.split()))
 
 
 def designs(bench):
